@@ -1,0 +1,77 @@
+"""The one way that kernels are compiled, and the few primitives that they share."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event, types
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+_OPTIONS = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and keep the machine code on disk. Callers check shapes."""
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A piece of a kernel, pasted into its callers to spare the passing of arrays."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+@intrinsic
+def lowest_set_bit(typing_context: Any, word: Any) -> Any:
+    """The position of the lowest one in a non-zero 64-bit word."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(types.boolean, True))
+
+    return types.int64(types.uint64), emit
+
+
+@inlined
+def next_random(state: Any) -> Any:
+    """One step of a 64-bit linear congruential generator (Knuth's constants)."""
+    return state * numba.uint64(6364136223846793005) + numba.uint64(1442695040888963407)
+
+
+@inlined
+def below(state: Any, limit: int) -> int:
+    """A whole number from 0 to `limit - 1`, from the high bits of a generator's state."""
+    return numba.int64(((state >> numba.uint64(32)) * numba.uint64(limit)) >> numba.uint64(32))
+
+
+@inlined
+def branch_random(state: Any, branch: int) -> Any:
+    """The state of an unrelated stream, through the SplitMix64 finaliser."""
+    mixed = numba.uint64(state) + numba.uint64(branch + 1) * numba.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> numba.uint64(30))) * numba.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> numba.uint64(27))) * numba.uint64(0x94D049BB133111EB)
+    return mixed ^ (mixed >> numba.uint64(31))
+
+
+class _CompileNotice(event.Listener):
+    """Says once why the first run is slow."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.said and started.data["dispatcher"].__module__.startswith("prodroma."):
+            self.said = True
+            print("Compiling kernels for this machine; later runs skip this.", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,39 @@
+"""The mistakes that a user can mend. The command line prints one and exits with 2."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ProdromaError(ValueError):
+    """Something in the user's files or arguments that its owner must mend."""
+
+
+class CohortError(ProdromaError):
+    """A cohort file cannot be read, or holds an impossible value."""
+
+
+class UnknownNameError(CohortError):
+    """A variable or column that was asked for is not in the cohort."""
+
+
+class ExpressionError(ProdromaError):
+    """An expression cannot be parsed, or does not fit the values it names."""
+
+
+class StudyError(ProdromaError):
+    """A study file is malformed, or asks for something that would mislead."""
+
+
+class ModelError(ProdromaError):
+    """A model file is damaged, or cannot be applied to the table at hand."""
+
+
+class OutputError(ProdromaError):
+    """Results cannot be written where they were asked for."""
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that suggests the closest choice, with a leading space, or nothing."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.6)
+    return f" Did you mean {by_folded[close[0]]!r}?" if close else ""

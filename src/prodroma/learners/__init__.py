@@ -1,0 +1,1 @@
+"""Arrays to fitted predictors. Nothing here knows of Alzheimer's disease."""

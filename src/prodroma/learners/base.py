@@ -1,0 +1,95 @@
+"""What every learner is given and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from typing import Any, ClassVar, Literal, Protocol
+
+import numpy as np
+
+from prodroma.arrays import Floats
+from prodroma.learners.trees.bins import Bins, bin_columns
+
+Task = Literal["binary", "number", "survival"]
+Setting = dict[str, Any]
+
+
+@dataclass
+class Sample:
+    """Training rows. `x` is (columns, rows): complete, and standardised by the caller.
+
+    `y` is 0 or 1, a number, or a time; `event` is 1 where a time ended in the event.
+    """
+
+    x: Floats
+    y: Floats
+    weight: Floats
+    task: Task = "binary"
+    event: Floats | None = None
+
+    @cached_property
+    def bins(self) -> Bins:
+        return bin_columns(self.x)
+
+
+class Predictor(Protocol):
+    """A fitted learner."""
+
+    def predict(self, x: Floats) -> Floats:
+        """For (columns, rows): a probability, a number, or a log hazard ratio, by the task."""
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """A method with its grid of settings. `tuning` replaces the values of some of the axes."""
+
+    tuning: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    tasks: ClassVar[tuple[Task, ...]] = ("binary",)
+    # Each setting's name, and a check of a value that a user gives for it.
+    settings: ClassVar[Mapping[str, Any]] = {}
+    # If not, its score lies between 0 and 1 and splits the classes at a half, but is no risk.
+    gives_probability: ClassVar[bool] = True
+    # If so, its fit to its own training rows is close enough to choose a cut-off from.
+    rigid: ClassVar[bool] = False
+    has_out_of_bag: ClassVar[bool] = False
+    most_rows: ClassVar[int | None] = None
+
+    def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
+        """The values of each setting, simplest first."""
+        return {}
+
+    def grid(self, sample: Sample) -> list[Setting]:
+        """Every combination of the axes, simplest first."""
+        axes = self.axes(sample) | dict(self.tuning)
+        return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+    @abstractmethod
+    def fit(self, sample: Sample, setting: Setting, seed: int) -> Predictor: ...
+
+    def predict_grid(
+        self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int, classes_only: bool = False
+    ) -> Floats:
+        """What `fit` would predict for `x` under each setting, as (settings, rows).
+
+        Learners override this to share work across the grid. With `classes_only`, a score need
+        only be near its value and on the right side of a half.
+        """
+        return np.array([self.fit(sample, setting, seed).predict(x) for setting in grid])
+
+    def out_of_bag(self, sample: Sample, grid: Sequence[Setting], seed: int) -> Floats:
+        """Held-out predictions of the training rows from one fit, if `has_out_of_bag`."""
+        raise NotImplementedError
+
+
+def sharing(grid: Sequence[Setting], *but: str) -> list[list[int]]:
+    """Positions in the grid, grouped by all settings but those named: one fit serves a group."""
+    groups: dict[tuple[Any, ...], list[int]] = {}
+    for position, setting in enumerate(grid):
+        key = tuple(value for name, value in setting.items() if name not in but)
+        groups.setdefault(key, []).append(position)
+    return list(groups.values())

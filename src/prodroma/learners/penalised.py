@@ -1,0 +1,162 @@
+"""The lasso, ridge and elastic net along a path of penalties.
+
+The objective is glmnet's: mean loss + penalty * (alpha * |b|₁ + (1 - alpha) * |b|₂² / 2), where
+the loss is the negative log-likelihood or half the squared error.
+Source: Friedman, Hastie and Tibshirani (2010), Journal of Statistical Software 33:1.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+from scipy.special import expit
+
+from prodroma.arrays import Floats
+from prodroma.compiled import kernel
+from prodroma.learners.base import Learner, Sample, Setting, Task, sharing
+from prodroma.learners.linear import Linear, link_for
+from prodroma.stats.linear_algebra import combine, dot, weighted_gram, with_intercept
+
+MOST_STEPS = 50
+MOST_SWEEPS = 10_000
+
+
+@kernel
+def _descend(
+    gram: Floats, gradient: Floats, coefficients: Floats, l1: float, l2: float, settled: float
+) -> None:
+    """Coordinate descent on a quadratic model; the first term goes unpenalised."""
+    for _ in range(MOST_SWEEPS):
+        largest = 0.0
+        for j in range(gradient.size):
+            if gram[j, j] <= 0.0:
+                continue
+            pull = gradient[j] + gram[j, j] * coefficients[j]
+            if j == 0:
+                moved = pull / gram[j, j]
+            else:
+                moved = (pull - min(max(pull, -l1), l1)) / (gram[j, j] + l2)
+            change = moved - coefficients[j]
+            if change != 0.0:
+                coefficients[j] = moved
+                for k in range(gradient.size):
+                    gradient[k] -= change * gram[j, k]
+                largest = max(largest, gram[j, j] * change * change)
+        if largest < settled:
+            return
+
+
+@kernel
+def _path(
+    x: Floats, y: Floats, weight: Floats, logistic: bool, alpha: float, penalties: Floats, settled: float
+) -> Floats:
+    design = with_intercept(x)
+    n_terms, n_rows = design.shape
+    share = weight / weight.sum()
+    path, coefficients = np.zeros((penalties.size, n_terms)), np.zeros(n_terms)
+    mean = min(max(dot(share, y), 1e-9), 1 - 1e-9) if logistic else dot(share, y)
+    coefficients[0] = np.log(mean / (1 - mean)) if logistic else mean
+    linear, residual, curvature = np.full(n_rows, coefficients[0]), np.empty(n_rows), share.copy()
+    # Only terms that are in the model, or pull hard enough to enter, join the quadratic model.
+    members, gradient = np.empty(n_terms, np.int64), np.empty(n_terms)
+    working, proposed = np.empty((n_terms, n_rows)), np.empty(n_terms)
+    for index in range(penalties.size):
+        l1, l2 = penalties[index] * alpha, penalties[index] * (1 - alpha)
+        for _ in range(MOST_STEPS):
+            for i in range(n_rows):
+                fitted = 1.0 / (1.0 + np.exp(-linear[i])) if logistic else linear[i]
+                residual[i] = share[i] * (y[i] - fitted)
+                if logistic:
+                    curvature[i] = share[i] * max(fitted * (1.0 - fitted), 1e-5)
+            size = 0
+            for j in range(n_terms):
+                pull = dot(design[j], residual)
+                if j == 0 or coefficients[j] != 0.0 or abs(pull) > l1 * (1 + 1e-9):
+                    members[size], gradient[size], proposed[size] = j, pull, coefficients[j]
+                    for i in range(n_rows):
+                        working[size, i] = design[j, i]
+                    size += 1
+            gram = np.empty((size, size))
+            weighted_gram(working[:size], curvature, gram)
+            for j in range(size):
+                for k in range(j):
+                    gram[k, j] = gram[j, k]
+            _descend(gram, gradient[:size], proposed[:size], l1, l2, settled / 100)
+            largest = 0.0
+            for j in range(size):
+                change = proposed[j] - coefficients[members[j]]
+                coefficients[members[j]], proposed[j] = proposed[j], change
+                largest = max(largest, gram[j, j] * change * change)
+            combine(working[:size], proposed, linear, linear)
+            if largest < settled:
+                break
+        for j in range(n_terms):
+            path[index, j] = coefficients[j]
+    return path
+
+
+def penalty_path(sample: Sample, penalties: Floats, alpha: float = 1.0, settled: float = 1e-6) -> Floats:
+    """Coefficients as (penalties, terms), intercept first. Give the penalties in falling order."""
+    scale = 1.0 if sample.task == "binary" else float(sample.y.var()) + 1e-300
+    logistic = sample.task == "binary"
+    return _path(sample.x, sample.y, sample.weight, logistic, alpha, penalties, settled * scale)
+
+
+def predict_path(path: Floats, x: Floats, task: Task) -> Floats:
+    linear = path[:, :1] + path[:, 1:] @ x
+    return expit(linear) if task == "binary" else linear
+
+
+def lasso_penalties(sample: Sample, count: int) -> Floats:
+    """From the least penalty that keeps every term out, down to a hundredth of it."""
+    share = sample.weight / sample.weight.sum()
+    largest = np.abs(sample.x @ (share * (sample.y - share @ sample.y))).max(initial=1e-9)
+    return largest * 0.01 ** np.linspace(0, 1, count)
+
+
+class ElasticNet(Learner):
+    name = "elastic_net"
+    title = "elastic net"
+    tasks: ClassVar[tuple[Task, ...]] = ("binary", "number")
+    settings: ClassVar[dict[str, Any]] = {
+        "alpha": Annotated[float, Field(ge=0, le=1)],
+        "penalty": PositiveFloat,
+    }
+
+    def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
+        return {"penalty": (2 * lasso_penalties(sample, 16)[1:]).tolist(), "alpha": [0.5]}
+
+    def fit(self, sample: Sample, setting: Setting, seed: int) -> Linear:
+        return Linear(self._coefficients(sample, [setting])[0], link_for(sample.task))
+
+    def predict_grid(
+        self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int, classes_only: bool = False
+    ) -> Floats:
+        return predict_path(self._coefficients(sample, grid), x, sample.task)
+
+    def _coefficients(self, sample: Sample, grid: Sequence[Setting]) -> Floats:
+        coefficients = np.empty((len(grid), len(sample.x) + 1))
+        for group in sharing(grid, "penalty"):
+            group.sort(key=lambda position: -grid[position]["penalty"])
+            penalties = np.array([grid[position]["penalty"] for position in group], dtype=float)
+            settled = 1e-6 if len(group) > 1 else 1e-9
+            coefficients[group] = penalty_path(sample, penalties, grid[group[0]]["alpha"], settled)
+        return coefficients
+
+
+class Lasso(ElasticNet):
+    name = "lasso"
+    title = "lasso"
+    settings: ClassVar[dict[str, Any]] = {"penalty": PositiveFloat}
+
+    def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
+        return {"penalty": lasso_penalties(sample, 16)[1:].tolist(), "alpha": [1.0]}
+
+
+class Ridge(Lasso):
+    name = "ridge"
+    title = "ridge regression"
+
+    def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
+        return {"penalty": [10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001], "alpha": [0.0]}

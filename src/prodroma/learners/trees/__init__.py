@@ -1,0 +1,1 @@
+"""One tree grower, and the learners that stand on it."""

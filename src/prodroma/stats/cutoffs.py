@@ -1,0 +1,49 @@
+"""Choosing a cut-off. A score at or above the cut-off is called positive."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from prodroma.arrays import Flags, Floats
+
+Aim = Literal["fixed", "youden", "harmonic_mean", "prevalence", "sensitivity", "specificity"]
+
+
+@dataclass(frozen=True, slots=True)
+class CutoffRule:
+    """`value` is the cut-off itself if fixed, or the sensitivity or specificity to reach."""
+
+    aim: Aim
+    value: float = 0.5
+
+
+def choose_cutoffs(positive: Flags, score: Floats, rules: Sequence[CutoffRule]) -> Floats:
+    """One cut-off for each rule, midway between observed scores; the lowest wins a tie."""
+    if all(rule.aim == "fixed" for rule in rules):
+        return np.array([rule.value for rule in rules])
+    seen = np.unique(score)
+    candidates = np.concatenate([seen[:1], (seen[:-1] + seen[1:]) / 2, np.nextafter(seen[-1:], np.inf)])
+    positives, negatives = np.sort(score[positive]), np.sort(score[~positive])
+    sensitivity = 1 - np.searchsorted(positives, candidates) / max(positives.size, 1)
+    specificity = np.searchsorted(negatives, candidates) / max(negatives.size, 1)
+
+    def choose(rule: CutoffRule) -> float:
+        match rule.aim:
+            case "fixed":
+                return rule.value
+            case "prevalence":
+                return float(positive.mean())
+            case "youden":
+                index = np.argmax(np.round(sensitivity + specificity, 12))
+            case "harmonic_mean":
+                total = np.maximum(sensitivity + specificity, 1e-12)
+                index = np.argmax(np.round(sensitivity * specificity / total, 12))
+            case "sensitivity":
+                index = np.flatnonzero(sensitivity >= rule.value - 1e-12)[-1]
+            case "specificity":
+                index = np.argmax(specificity >= rule.value - 1e-12)
+        return float(candidates[index])
+
+    return np.array([choose(rule) for rule in rules])

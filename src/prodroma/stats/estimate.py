@@ -1,0 +1,50 @@
+"""A figure with its 95% interval: the shape of every metric."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr
+
+from prodroma.arrays import Floats
+
+Z95 = 1.959963984540054
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """`None` stands for a figure that is undefined, or a side that has no bound."""
+
+    estimate: float | None
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def of(cls, estimate: float, low: float = math.nan, high: float = math.nan) -> Self:
+        if not math.isfinite(estimate):
+            return cls(None)
+        return cls(*(float(v) if math.isfinite(v) else None for v in (estimate, low, high)))
+
+    @classmethod
+    def normal(
+        cls, estimate: float, variance: float, lowest: float = -math.inf, highest: float = math.inf
+    ) -> Self:
+        margin = Z95 * math.sqrt(max(variance, 0.0))
+        return cls.of(estimate, max(estimate - margin, lowest), min(estimate + margin, highest))
+
+    @classmethod
+    def from_draws(cls, estimate: float, draws: Floats) -> Self:
+        """The middle 95% of the draws, stretched to hold the estimate."""
+        draws = draws[np.isfinite(draws)]
+        if not draws.size:
+            return cls.of(estimate)
+        low, high = np.quantile(draws, [0.025, 0.975])
+        return cls.of(estimate, min(low, estimate), max(high, estimate))
+
+
+def two_sided_p(difference: float, variance: float) -> float:
+    """The normal test of no difference. Without any variance there is no evidence."""
+    if not variance > 0:
+        return 1.0
+    return float(2 * ndtr(-abs(difference) / math.sqrt(variance)))

@@ -1,0 +1,67 @@
+"""The area under the ROC curve and DeLong's variance.
+
+A higher score points to the positive class, always; the direction is never taken from the data.
+Ties count half. Source: DeLong, DeLong and Clarke-Pearson (1988), Biometrics 44:837.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import expit, logit
+
+from prodroma.arrays import Flags, Floats, Ints
+from prodroma.stats.estimate import Z95, Estimate, two_sided_p
+
+
+def wins(positive: Flags, score: Floats, group: Ints | None = None) -> tuple[Floats, Floats]:
+    """For each person, the pairs ranked rightly and all pairs, with the other class in `group`."""
+    rank = np.unique(score, return_inverse=True)[1]
+    first = np.zeros_like(rank) if group is None else group * rank.size
+    key = first + rank
+    right, pairs = np.empty(rank.size), np.empty(rank.size)
+    for own, is_positive in ((positive, True), (~positive, False)):
+        others = np.sort(key[~own])
+        start = np.searchsorted(others, first[own])
+        pairs[own] = np.searchsorted(others, first[own] + rank.size) - start
+        ends = np.searchsorted(others, key[own]) + np.searchsorted(others, key[own], "right")
+        lower = ends / 2 - start
+        right[own] = lower if is_positive else pairs[own] - lower
+    return right, pairs
+
+
+def placements(positive: Flags, score: Floats, group: Ints | None = None) -> Floats:
+    """Each person's share of pairs ranked rightly; one half where there is no pair."""
+    right, pairs = wins(positive, score, group)
+    return np.divide(right, pairs, out=np.full(right.size, 0.5), where=pairs > 0)
+
+
+def delong_variance(positive: Flags, placed: Floats) -> float:
+    """Of an AUC from its placements, or of a paired difference from their differences."""
+    classes = (placed[positive], placed[~positive])
+    return float(sum(c.var(ddof=1) / c.size if c.size > 1 else 0.25 for c in classes))
+
+
+def expected_variance(auc: float, n_positive: int, n_negative: int) -> float:
+    """Hanley and McNeil's variance from the counts alone, in Newcombe's (2006) symmetric form."""
+    others = (n_positive + n_negative) / 2 - 1
+    shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
+    return auc * (1 - auc) * (1 + others * shape) / (n_positive * n_negative)
+
+
+def logit_interval(auc: float, variance: float) -> Estimate:
+    """An interval that stays within 0 and 1."""
+    margin = Z95 * math.sqrt(variance) / (auc * (1 - auc))
+    return Estimate.of(auc, expit(logit(auc) - margin), expit(logit(auc) + margin))
+
+
+def delong(positive: Flags, score: Floats) -> Estimate:
+    """The AUC of a fixed score, with the interval that pROC gives."""
+    placed = placements(positive, score)
+    return Estimate.normal(placed[positive].mean(), delong_variance(positive, placed), 0, 1)
+
+
+def delong_test(positive: Flags, first: Floats, second: Floats) -> tuple[Estimate, float]:
+    """The first score's AUC minus the second's on the same people, and its p-value."""
+    gap = placements(positive, first) - placements(positive, second)
+    difference, variance = gap[positive].mean(), delong_variance(positive, gap)
+    return Estimate.normal(difference, variance), two_sided_p(difference, variance)

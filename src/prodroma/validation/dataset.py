@@ -1,0 +1,63 @@
+"""The arrays that a procedure sees, with one row for each person."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from prodroma.arrays import Flags, Floats, Ints
+from prodroma.learners.base import Sample, Task
+
+
+class Weighting(Protocol):
+    def __call__(self, rows: Ints) -> Floats:
+        """A weight for each of these training rows, from them alone."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`x` is (columns, people) with NaN for missing; `y` is NaN where the outcome is unknown.
+
+    A category spans several 0/1 columns, which share a number in `predictor_of`. People outside
+    `scored` only widen the training set; those outside `trained` are never learned from.
+    """
+
+    x: Floats
+    y: Floats
+    task: Task
+    predictor_of: Ints
+    scored: Flags
+    trained: Flags
+    event: Floats | None = None
+    weightings: tuple[Weighting, ...] = ()
+
+    @classmethod
+    def plain(cls, x: Floats, y: Floats, task: Task = "binary") -> "Dataset":
+        """From (people, columns), where everyone counts and each column is a predictor."""
+        everyone = np.ones(y.size, dtype=bool)
+        columns = np.ascontiguousarray(x.T, dtype=float)
+        return cls(columns, y.astype(float), task, np.arange(len(columns)), everyone, everyone)
+
+    @cached_property
+    def known(self) -> Flags:
+        return ~np.isnan(self.y)
+
+    @cached_property
+    def kinds(self) -> Ints:
+        """What folds should be balanced on: the class, the event, or the outcome's quarter."""
+        if self.task == "number":
+            kind = np.digitize(self.y, np.nanquantile(self.y, [0.25, 0.5, 0.75]))
+        else:
+            kind = np.nan_to_num(self.y if self.event is None else self.event) == 1
+        return np.where(self.known, kind, 4) + 5 * ~self.scored
+
+    def weights(self, rows: Ints) -> Floats:
+        weight = np.ones(rows.size)
+        for weighting in self.weightings:
+            weight *= weighting(rows)
+        return weight
+
+    def sample(self, x: Floats, rows: Ints, weight: Floats) -> Sample:
+        event = None if self.event is None else self.event[rows]
+        return Sample(x, self.y[rows], weight, self.task, event)

@@ -1,0 +1,128 @@
+"""A training set made ready for learners, with the people whom it holds out."""
+
+from functools import cached_property
+
+import numpy as np
+
+from prodroma.arrays import Floats, Ints
+from prodroma.learners.base import Sample
+from prodroma.learners.penalised import lasso_penalties
+from prodroma.validation import selection
+from prodroma.validation.dataset import Dataset
+from prodroma.validation.preparation import Reduction, Scaling, principal_components
+from prodroma.validation.procedure import Procedure
+from prodroma.validation.splits import deal
+
+
+class Fold:
+    """Each view is one set of inputs on offer: a prefix of the forward order, a share of PCA.
+
+    An inner fold redoes the scaling and selection without its own held-out people. It takes from
+    its parent only the weights, the usable predictors and how far along the lasso path to go.
+    """
+
+    def __init__(
+        self,
+        procedure: Procedure,
+        data: Dataset,
+        train: Ints,
+        test: Ints,
+        seed: int,
+        weight: Floats,
+        parent: "Fold | None" = None,
+    ) -> None:
+        self.procedure, self.data, self.seed, self.parent = procedure, data, seed, parent
+        self.train, self.test, self.weight = train, test, weight
+        self.scaling = Scaling.fit(data.x, train)
+        self.x_train = self.scaling.apply(data.x, train)
+        self.x_test = self.scaling.apply(data.x, test)
+        self._views: dict[int, tuple[Sample, Floats]] = {}
+
+    @classmethod
+    def outer(cls, procedure: Procedure, data: Dataset, test: Ints, seed: int) -> "Fold":
+        """Train on everyone who is not in `test`."""
+        available = data.trained.copy()
+        available[test] = False
+        rows = np.flatnonzero(available)
+        known = data.known[rows]
+        weight = data.weights(rows)[known]
+        return cls(procedure, data, rows[known], test, seed, weight * (weight.size / weight.sum()))
+
+    @cached_property
+    def judged(self) -> Ints:
+        """Positions in `train` of the people on whom candidates are compared."""
+        scored = np.flatnonzero(self.data.scored[self.train])
+        return scored if scored.size >= 10 else np.arange(self.train.size)
+
+    @cached_property
+    def inner_of(self) -> Ints:
+        """The inner fold of each judged person."""
+        n_folds = min(self.procedure.inner_folds, self.judged.size)
+        kinds = self.data.kinds[self.train[self.judged]]
+        return deal(kinds, n_folds, np.random.default_rng(self.seed))
+
+    @cached_property
+    def inner(self) -> list["Fold"]:
+        folds = []
+        for number in range(self.inner_of.max() + 1):
+            kept = np.ones(self.train.size, dtype=bool)
+            kept[self.judged[self.inner_of == number]] = False
+            train, test, seed = self.train[kept], self.train[~kept], self.seed + number + 1
+            folds.append(Fold(self.procedure, self.data, train, test, seed, self.weight[kept], self))
+        return folds
+
+    @cached_property
+    def usable(self) -> Ints:
+        """The columns that vary enough. If none does, the first stands in, as a constant."""
+        if self.parent:
+            return self.parent.usable
+        varies = self.scaling.scale > 0
+        if least := self.procedure.near_constant:
+            rare = selection.near_constant(self.data.x[:, self.train], self.data.predictor_of, least)
+            varies &= ~np.isin(self.data.predictor_of, rare)
+        return np.flatnonzero(varies) if varies.any() else np.zeros(1, np.int64)
+
+    @cached_property
+    def whole(self) -> Sample:
+        return self.data.sample(self.x_train[self.usable], self.train, self.weight)
+
+    @cached_property
+    def lasso_step(self) -> int:
+        if self.parent:
+            return self.parent.lasso_step
+        penalties = lasso_penalties(self.whole, selection.LASSO_STEPS)
+        losses = [
+            selection.lasso_losses(f.whole, penalties, f.x_test[self.usable], self.data.y[f.test])
+            for f in self.inner
+        ]
+        best, sparser = selection.one_standard_error(losses)
+        return sparser if self.procedure.lasso_rule == "1se" else best
+
+    @cached_property
+    def reductions(self) -> list[Reduction]:
+        predictor_of = self.data.predictor_of[self.usable]
+        match self.procedure.select:
+            case "none":
+                subsets = [self.usable]
+            case "lasso":
+                kept = selection.lasso_keeps(self.whole, predictor_of, self.lasso_step)
+                subsets = [self.usable[np.isin(predictor_of, kept)]]
+            case "forward_aic":
+                order, _ = selection.forward_order(self.whole, predictor_of)
+                entering = [self.usable[predictor_of == predictor] for predictor in order]
+                columns = np.concatenate(entering)
+                subsets = [columns[:end] for end in np.cumsum([part.size for part in entering])]
+        if shares := self.procedure.pca:
+            return [r for s in subsets for r in principal_components(self.x_train, s, shares)]
+        return [Reduction(subset) for subset in subsets]
+
+    def view(self, index: int) -> tuple[Sample, Floats]:
+        """The training sample and the held-out columns under one reduction."""
+        if index not in self._views:
+            reduction = self.reductions[index]
+            sample = self.data.sample(reduction.apply(self.x_train), self.train, self.weight)
+            self._views[index] = sample, reduction.apply(self.x_test)
+        return self._views[index]
+
+    def forget_views(self) -> None:
+        self._views.clear()

@@ -1,0 +1,108 @@
+"""Cross-validation as a list of tasks, and the held-out predictions that they add up to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from prodroma.arrays import Flags, Floats, Ints
+from prodroma.validation.dataset import Dataset
+from prodroma.validation.procedure import Procedure
+from prodroma.validation.splits import Splits
+from prodroma.validation.training import FoldResult, validate_fold
+
+# Cross-validated figures vary more than a formula for fixed predictions says. The factor is
+# empirical; benchmarks/coverage.py checks it.
+INFLATION = 1.5
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """Predictions as (repeats, people), for people whom the predicting model never saw.
+
+    Only people with the same number in `groups` were ranked by one model. `cutoffs` is
+    (rules, repeats, people). `rivals` holds the same model's prediction for a person of the other
+    class, under leave-one-out. `people` are positions in the cohort.
+    """
+
+    people: Ints
+    y: Floats
+    predictions: Floats
+    groups: Ints
+    cutoffs: Floats
+    strata: Ints
+    weight: Floats
+    rivals: Floats | None = None
+    event: Floats | None = None
+    inflation: float = field(default=INFLATION, kw_only=True)
+
+    @classmethod
+    def fixed(cls, people: Ints, y: Floats, predictions: Floats, cutoffs: Floats) -> Self:
+        """From one frozen model."""
+        zeros = np.zeros(y.size, np.int64)
+        spread = np.broadcast_to(cutoffs[:, None, None], (cutoffs.size, 1, y.size))
+        return cls(people, y, predictions[None], zeros[None], spread, zeros, np.ones(y.size), inflation=1.0)
+
+    def __getitem__(self, chosen: Flags | Ints) -> "OutOfFold":
+        parts = {k: v[..., chosen] if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
+        return OutOfFold(**parts)
+
+    @classmethod
+    def pool(cls, strata: Sequence["OutOfFold"]) -> "OutOfFold":
+        """Strata that were fitted apart. People of different strata are never compared."""
+        parts = dict(vars(strata[0]))
+        for name, value in parts.items():
+            if isinstance(value, np.ndarray):
+                parts[name] = np.concatenate([getattr(s, name) for s in strata], axis=-1)
+        parts["strata"] = np.repeat(np.arange(len(strata)), [s.y.size for s in strata])
+        parts["groups"] = parts["groups"] * len(strata) + parts["strata"]
+        return cls(**parts)[np.argsort(parts["people"])]
+
+    @property
+    def known(self) -> "OutOfFold":
+        return self[~np.isnan(self.y)]
+
+    @property
+    def positive(self) -> Flags:
+        return self.y == 1
+
+    def called(self, rule: int = 0) -> Flags:
+        return self.predictions >= self.cutoffs[rule]
+
+
+def fold_seed(seed: int, repeat: int, fold: int) -> int:
+    return (seed * 1_000_003 + repeat * 1_000_033_007 + fold * 1009) % (1 << 62)
+
+
+def gather(data: Dataset, splits: Splits, results: Sequence[FoldResult], people: Ints) -> OutOfFold:
+    """Join the results of the folds, given in the order of `splits`."""
+    predictions = np.full(splits.folds.shape, np.nan)
+    rivals = predictions.copy()
+    cutoffs = np.empty((results[0].choice.cutoffs.size, *predictions.shape))
+    for (repeat, fold), result in zip(splits, results, strict=True):
+        own = np.flatnonzero(splits.folds[repeat] == fold)
+        predictions[repeat, own] = result.predictions[: own.size]
+        cutoffs[:, repeat, own] = result.choice.cutoffs[:, None]
+        rivals[repeat, own] = result.predictions[-1]
+    everyone = OutOfFold(
+        people=people,
+        y=data.y,
+        predictions=predictions,
+        groups=splits.folds,
+        cutoffs=cutoffs,
+        strata=np.zeros(people.size, np.int64),
+        weight=np.ones(people.size),
+        rivals=None if splits.rivals is None else rivals,
+        event=data.event,
+    )
+    return everyone[data.scored]
+
+
+def cross_validate(procedure: Procedure, data: Dataset, splits: Splits, seed: int) -> OutOfFold:
+    """In this process. A study runs the same folds as parallel, resumable tasks."""
+    results = [
+        validate_fold(procedure, data, splits.held_out(*where), fold_seed(seed, *where))
+        for where in splits
+    ]
+    return gather(data, splits, results, np.arange(data.y.size))

@@ -1,0 +1,79 @@
+"""The statement of a procedure, and the pipeline that running it yields."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from prodroma.arrays import Floats
+from prodroma.learners.base import Learner
+from prodroma.learners.catalogue import StoredPredictor
+from prodroma.stats.calibration import Recalibration
+from prodroma.stats.cutoffs import CutoffRule
+from prodroma.validation.criteria import Criterion
+from prodroma.validation.preparation import Reduction, Scaling
+
+Select = Literal["none", "lasso", "forward_aic"]
+Search = Literal["race", "grid"]
+LassoRule = Literal["1se", "min"]
+
+
+@dataclass(frozen=True, slots=True)
+class Procedure:
+    """Everything that looks at data. `learners` come simplest first, which settles ties."""
+
+    learners: tuple[Learner, ...]
+    select: Select = "none"
+    lasso_rule: LassoRule = "1se"
+    pca: tuple[float, ...] = ()
+    search: Search = "race"
+    tune_for: Criterion = "squared_error"
+    inner_folds: int = 10
+    # Drop a predictor on which fewer than this many people differ from the rest.
+    near_constant: int = 0
+    average: bool = False
+    cutoffs: tuple[CutoffRule, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    reduction: Reduction
+    predictor: StoredPredictor
+    calibration: Recalibration | None = None
+
+    def predict(self, standard: Floats) -> Floats:
+        score = self.predictor.predict(self.reduction.apply(standard))
+        return self.calibration.apply(score) if self.calibration else score
+
+
+@dataclass(frozen=True, slots=True)
+class Pipeline:
+    """From raw columns to a prediction: the mean over its members, of which there is often one."""
+
+    scaling: Scaling
+    members: tuple[Member, ...]
+
+    def standardise(self, x: Floats) -> Floats:
+        return self.scaling.apply(x, np.arange(x.shape[1]))
+
+    def predict(self, x: Floats) -> Floats:
+        standard = self.standardise(x)
+        return np.mean([member.predict(standard) for member in self.members], axis=0)
+
+    def fits(self, n_columns: int) -> bool:
+        """Whether all its shapes and indices agree with each other and with the input."""
+
+        def member_fits(reduction: Reduction, predictor: StoredPredictor) -> bool:
+            columns, rotation = reduction.columns, reduction.rotation
+            return (
+                columns.ndim == 1
+                and bool(np.all((columns >= 0) & (columns < n_columns)))
+                and (rotation is None or rotation.shape[1:] == columns.shape)
+                and predictor.fits(reduction.size)
+            )
+
+        return (
+            self.scaling.centre.shape == self.scaling.scale.shape == (n_columns,)
+            and bool(self.members)
+            and all(member_fits(m.reduction, m.predictor) for m in self.members)
+        )

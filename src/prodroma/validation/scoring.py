@@ -1,0 +1,90 @@
+"""Metrics of yes/no predictions, with intervals that speak of new people.
+
+Every metric is computed repeat by repeat and then averaged. Its variance is that of one repeat:
+repeats reuse the same people, so they do not narrow it.
+"""
+
+import numpy as np
+
+from prodroma.arrays import Floats
+from prodroma.stats import roc
+from prodroma.stats.calibration import calibration_intercept, calibration_slope
+from prodroma.stats.confusion import Confusion
+from prodroma.stats.estimate import Estimate, two_sided_p
+from prodroma.validation.out_of_fold import OutOfFold
+
+# DeLong's variance falls to nothing when few pairs are wrong or most are tied, so it is held to
+# at least this share of what the counts alone would give.
+VARIANCE_FLOOR = 0.7
+
+
+def _pair_outcomes(held: OutOfFold) -> tuple[Floats, Floats]:
+    """Pairs ranked rightly, and all pairs, as (repeats, people). One model ranked each pair."""
+    if held.rivals is not None:
+        right = 0.5 + 0.5 * np.sign(held.predictions - held.rivals) * np.where(held.positive, 1, -1)
+        return right, np.ones(right.shape)
+    counted = [roc.wins(held.positive, p, g) for p, g in zip(held.predictions, held.groups, strict=True)]
+    return np.array([c[0] for c in counted]), np.array([c[1] for c in counted])
+
+
+def _placements(held: OutOfFold) -> Floats:
+    return np.array([roc.placements(held.positive, p, held.strata) for p in held.predictions])
+
+
+def _auc_variance(held: OutOfFold, placed: Floats, right: Floats) -> float:
+    variance = held.inflation * np.mean([roc.delong_variance(held.positive, p) for p in placed])
+    # Leave-one-out sees a random few of the pairs, which adds an error of its own.
+    return float(variance + (right.var() / right.size if held.rivals is not None else 0.0))
+
+
+def auc(held: OutOfFold) -> Estimate:
+    """Over pairs from one fold and stratum; pooling across models would bias it."""
+    right, pairs = _pair_outcomes(held)
+    n_positive, n_negative = int(held.positive.sum()), int((~held.positive).sum())
+    if not (pairs.any() and n_positive and n_negative):
+        return Estimate(None)
+    area = float(right.sum() / pairs.sum())
+    edge = 1 / (2 * min(n_positive, n_negative) + 2) / 4
+    centre = min(max(area, edge), 1 - edge)
+    variance = _auc_variance(held, _placements(held), right)
+    if held.inflation > 1 or centre != area or not variance:
+        floor = VARIANCE_FLOOR * held.inflation * roc.expected_variance(centre, n_positive, n_negative)
+        variance = max(variance, floor)
+    around = roc.logit_interval(centre, variance)
+    return Estimate(area, min(around.low or 0.0, area), max(around.high or 1.0, area))
+
+
+def auc_difference(first: OutOfFold, second: OutOfFold) -> tuple[Estimate, float]:
+    """The first minus the second, on the same people and folds, by a paired DeLong test."""
+    (right, pairs), (other_right, _) = _pair_outcomes(first), _pair_outcomes(second)
+    difference = float((right - other_right).sum() / pairs.sum())
+    variance = _auc_variance(first, _placements(first) - _placements(second), right - other_right)
+    return Estimate.normal(difference, variance), two_sided_p(difference, variance)
+
+
+def mean_of(values: Floats, held: OutOfFold) -> tuple[float, float]:
+    """The weighted mean of (repeats, people) values, and its variance."""
+    share = held.weight / held.weight.sum()
+    means = values @ share
+    variance = ((values - means[:, None]) ** 2 @ share**2).mean() * share.size / max(share.size - 1, 1)
+    return float(means.mean()), float(held.inflation * variance)
+
+
+def confusion(held: OutOfFold, rule: int = 0) -> Confusion:
+    return Confusion.count(held.positive, held.called(rule), held.weight)
+
+
+def binary_performance(held: OutOfFold, prevalence: float | None = None) -> dict[str, Estimate]:
+    """Of people whose outcome is known. Calls use the first cut-off rule."""
+    share = float(np.average(held.y, weights=held.weight))
+    performance = {
+        "auc": auc(held),
+        "brier": Estimate.normal(*mean_of((held.predictions - held.y) ** 2, held), 0, 1),
+    }
+    for measure in (calibration_intercept, calibration_slope):
+        value, variance = np.mean([measure(held.y, p, held.weight) for p in held.predictions], axis=0)
+        performance[measure.__name__] = Estimate.normal(value, held.inflation * variance)
+    if held.cutoffs.size:
+        performance |= confusion(held).estimates(held.inflation, prevalence)
+    majority = held.positive == (share >= 0.5)
+    return performance | {"majority_accuracy": Estimate.normal(*mean_of(majority[None] * 1.0, held), 0, 1)}

@@ -1,0 +1,159 @@
+"""Choosing a learner, its setting and its inputs on the inner folds of a training set."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from prodroma.arrays import Floats, Ints
+from prodroma.learners.base import Learner, Setting
+from prodroma.stats.calibration import Recalibration, fit_recalibration
+from prodroma.validation.criteria import NEEDS_PROBABILITY, losses, standard_errors
+from prodroma.validation.fold import Fold
+
+# The race starts once this share of people is judged, and drops what trails by `HOPELESS`
+# standard errors. After each further fold at most `SURVIVING` of the arms go on, down to `FINALISTS`.
+FIRST_LAP = 0.2
+HOPELESS = 2.0
+SURVIVING = 0.5
+FINALISTS = 12
+# A simpler candidate ties with the best if it is within this many standard errors.
+TIE = 1.0
+AVERAGED = 3
+
+
+@dataclass
+class Arm:
+    """One learner on one view, with its whole grid, since a grid shares its work."""
+
+    learner: Learner
+    view: int
+    grid: list[Setting]
+    # (settings, judged people), filled fold by fold.
+    held_out: Floats
+    from_bag: bool = False
+
+
+@dataclass(frozen=True)
+class Candidate:
+    learner: Learner
+    view: int
+    setting: Setting
+    calibration: Recalibration | None = None
+    held_out: Floats | None = None
+
+
+class Search:
+    """`winners` is the outcome: one candidate, or a few to be averaged."""
+
+    def __init__(self, fold: Fold) -> None:
+        self.fold, self.procedure = fold, fold.procedure
+        self.y = fold.data.y[fold.train[fold.judged]]
+        self.weight = fold.weight[fold.judged]
+        self.arms = [
+            Arm(learner, view, grid, np.empty((len(grid), self.y.size)))
+            for view in range(len(fold.reductions))
+            for learner in self.procedure.learners
+            for grid in [learner.grid(fold.view(view)[0])]
+        ]
+        # Every arm's mean losses on the people of the first lap, before any is dropped.
+        self.first_lap: list[Floats] = []
+
+    @cached_property
+    def winners(self) -> list[Candidate]:
+        first, procedure = self.arms[0], self.procedure
+        needs_scores = any(rule.aim != "fixed" for rule in procedure.cutoffs)
+        if (
+            len(self.arms) == len(first.grid) == 1
+            and first.learner.gives_probability
+            and (first.learner.rigid or not needs_scores)
+        ):
+            return [Candidate(first.learner, first.view, first.grid[0])]
+        return self._pick(self._run())
+
+    def _run(self) -> list[Arm]:
+        """Score arms fold by fold; returns those that finished."""
+        fold, running = self.fold, self.arms
+        racing = self.procedure.search == "race"
+        # Out-of-bag rows helped to select the inputs, which would flatter a forest.
+        if racing and self.procedure.select == "none":
+            for arm in running:
+                if arm.learner.has_out_of_bag:
+                    scores = arm.learner.out_of_bag(fold.view(arm.view)[0], arm.grid, fold.seed)
+                    arm.held_out, arm.from_bag = scores[:, fold.judged], True
+        classes_only = self.procedure.tune_for == "accuracy"
+        for number, inner in enumerate(fold.inner):
+            people = np.flatnonzero(fold.inner_of == number)
+            for arm in running:
+                if not arm.from_bag:
+                    sample, x = inner.view(arm.view)
+                    scores = arm.learner.predict_grid(sample, arm.grid, x, inner.seed, classes_only)
+                    arm.held_out[:, people] = scores
+            inner.forget_views()
+            seen = np.flatnonzero(fold.inner_of <= number)
+            if len(running) > 1 and number + 1 >= FIRST_LAP * len(fold.inner):
+                is_first = not self.first_lap
+                if is_first or (racing and number + 1 < len(fold.inner)):
+                    ahead, means = self._standings(running, seen)
+                    self.first_lap = means if is_first else self.first_lap
+                    running = ahead if racing else running
+        return running
+
+    def _losses(self, arms: list[Arm], people: Ints) -> tuple[Floats, Floats, Ints]:
+        """Losses of all the arms' settings, the people's shares, and where each arm starts."""
+        criterion = self.procedure.tune_for
+        scores = []
+        for arm in arms:
+            score = arm.held_out[:, people]
+            if criterion in NEEDS_PROBABILITY and not arm.learner.gives_probability:
+                y, weight = self.y[people], self.weight[people]
+                score = np.array([fit_recalibration(y, row, weight).apply(row) for row in score])
+            scores.append(score)
+        loss = losses(criterion, np.concatenate(scores), self.y[people], self.fold.inner_of[people])
+        starts = np.cumsum([0] + [len(arm.grid) for arm in arms[:-1]])
+        return loss, self.weight[people] / self.weight[people].sum(), starts
+
+    def _standings(self, arms: list[Arm], people: Ints) -> tuple[list[Arm], list[Floats]]:
+        loss, share, starts = self._losses(arms, people)
+        mean = loss @ share
+        leader = np.argmin(mean)
+        hopeful = mean - mean[leader] <= HOPELESS * standard_errors(loss, loss[leader], share)
+        places = np.argsort(np.minimum.reduceat(mean.round(12), starts), kind="stable")
+        places = places[np.logical_or.reduceat(hopeful, starts)[places]]
+        kept = np.sort(places[: max(FINALISTS, round(SURVIVING * len(arms)))])
+        return [arms[index] for index in kept], np.split(mean, starts[1:])
+
+    def _pick(self, arms: list[Arm]) -> list[Candidate]:
+        loss, share, starts = self._losses(arms, np.arange(self.y.size))
+        mean = (loss @ share).round(12)
+        # Within an arm the best setting wins, and the simplest of equals, as in caret.
+        settings = [int(np.argmin(part)) for part in np.split(mean, starts[1:])]
+        loss, mean = loss[starts + settings], mean[starts + settings]
+        # Each learner is entered once, on its best view.
+        entries = [
+            min(own, key=lambda index: mean[index])
+            for learner in self.procedure.learners
+            if (own := [index for index, arm in enumerate(arms) if arm.learner is learner])
+        ]
+        field = [[self._candidate(arms[index], settings[index])] for index in entries]
+        loss, mean = loss[entries], mean[entries]
+        if self.procedure.average and len(field) > 1:
+            team = [field[index][0] for index in np.argsort(mean, kind="stable")[:AVERAGED]]
+            pooled = held_out_mean(team)[None]
+            team_loss = losses(self.procedure.tune_for, pooled, self.y, self.fold.inner_of)
+            field, loss = [*field, team], np.concatenate([loss, team_loss])
+            mean = (loss @ share).round(12)
+        best = np.argmin(mean)
+        margin = TIE * standard_errors(loss, loss[best], share)
+        return field[int(np.argmax(mean <= mean[best] + margin))]
+
+    def _candidate(self, arm: Arm, setting: int) -> Candidate:
+        score, calibration = arm.held_out[setting], None
+        if not arm.learner.gives_probability:
+            calibration = fit_recalibration(self.y, score, self.weight)
+            score = calibration.apply(score)
+        return Candidate(arm.learner, arm.view, arm.grid[setting], calibration, score)
+
+
+def held_out_mean(candidates: list[Candidate]) -> Floats:
+    return np.mean([c.held_out for c in candidates if c.held_out is not None], axis=0)

@@ -1,0 +1,92 @@
+"""Running the procedure once: on an outer fold to validate it, or on everyone to save it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from prodroma.arrays import Floats, Ints, StoredFloats, StoredInts
+from prodroma.stats.cutoffs import choose_cutoffs
+from prodroma.validation.dataset import Dataset
+from prodroma.validation.fold import Fold
+from prodroma.validation.procedure import Member, Pipeline, Procedure
+from prodroma.validation.search import Candidate, Search, held_out_mean
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """What the procedure settled on. `predictors` are in order of entry, if they were ordered."""
+
+    learners: tuple[str, ...]
+    settings: tuple[dict[str, Any], ...]
+    predictors: StoredInts
+    pca: float | None
+    cutoffs: StoredFloats
+
+
+@dataclass(frozen=True, slots=True)
+class FoldResult:
+    predictions: StoredFloats
+    choice: Choice
+    # By learner, then view: each setting's mean loss on the first inner folds.
+    first_lap: dict[str, list[StoredFloats]]
+
+
+@dataclass(frozen=True, slots=True)
+class Trained:
+    pipeline: Pipeline
+    choice: Choice
+
+
+def _predict(fold: Fold, winners: list[Candidate], standard: Floats) -> Floats:
+    total = np.zeros(standard.shape[1])
+    for winner in winners:
+        sample, x = fold.view(winner.view)[0], fold.reductions[winner.view].apply(standard)
+        score = winner.learner.predict_grid(sample, [winner.setting], x, fold.seed)[0]
+        total += winner.calibration.apply(score) if winner.calibration else score
+    return total / len(winners)
+
+
+def _choice(fold: Fold, search: Search) -> Choice:
+    procedure, winners = fold.procedure, search.winners
+    rules = procedure.cutoffs
+    if all(rule.aim == "fixed" for rule in rules):
+        cutoffs = np.array([rule.value for rule in rules])
+    elif winners[0].held_out is None:
+        cutoffs = choose_cutoffs(search.y == 1, _predict(fold, winners, fold.x_train)[fold.judged], rules)
+    else:
+        cutoffs = choose_cutoffs(search.y == 1, held_out_mean(winners), rules)
+    columns = np.concatenate([fold.reductions[winner.view].columns for winner in winners])
+    return Choice(
+        learners=tuple(winner.learner.name for winner in winners),
+        settings=tuple(winner.setting for winner in winners),
+        predictors=np.array(list(dict.fromkeys(fold.data.predictor_of[columns].tolist()))),
+        pca=procedure.pca[winners[0].view % len(procedure.pca)] if procedure.pca else None,
+        cutoffs=cutoffs,
+    )
+
+
+def validate_fold(procedure: Procedure, data: Dataset, test: Ints, seed: int) -> FoldResult:
+    """Predict `test` from a procedure that has seen nothing of those people."""
+    fold = Fold.outer(procedure, data, test, seed)
+    search = Search(fold)
+    predictions = _predict(fold, search.winners, fold.x_test)
+    first_lap: dict[str, list[Floats]] = {}
+    if procedure.select == "forward_aic":
+        for arm, means in zip(search.arms, search.first_lap, strict=False):
+            first_lap.setdefault(arm.learner.name, []).append(means)
+    return FoldResult(predictions, _choice(fold, search), first_lap)
+
+
+def train(procedure: Procedure, data: Dataset, seed: int) -> Trained:
+    fold = Fold.outer(procedure, data, np.empty(0, np.int64), seed)
+    search = Search(fold)
+    members = tuple(
+        Member(
+            fold.reductions[winner.view],
+            winner.learner.fit(fold.view(winner.view)[0], winner.setting, seed),  # type: ignore[arg-type]
+            winner.calibration,
+        )
+        for winner in search.winners
+    )
+    return Trained(Pipeline(fold.scaling, members), _choice(fold, search))

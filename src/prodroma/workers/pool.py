@@ -1,0 +1,110 @@
+"""Running tasks here, on this machine's cores, or on a Dask cluster, with the same results."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import joblib
+from pydantic import TypeAdapter, ValidationError
+from threadpoolctl import ThreadpoolController
+from tqdm.auto import tqdm
+
+from prodroma.workers.journal import open_journal
+
+# Starting a worker takes about a second, so shorter jobs stay in this process.
+WORTH_WORKERS = 4.0
+TIMED_FOR = 0.3
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """`key` must change whenever anything that the result depends on does."""
+
+    key: str
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@cache
+def _codec(function: Callable[..., Any]) -> TypeAdapter[Any]:
+    return TypeAdapter(function.__annotations__["return"])
+
+
+def perform(index: int, task: Task) -> tuple[int, Any]:
+    # Threaded sums round differently from one machine's core count to another's.
+    with _threads().limit(limits=1):
+        return index, task.function(*task.arguments)
+
+
+def _locally(waiting: deque[tuple[int, Task]], jobs: int) -> Iterator[tuple[int, Any]]:
+    # The first task also compiles the kernels that the workers will then load.
+    if waiting:
+        yield perform(*waiting.popleft())
+    started, done = time.perf_counter(), 0
+    while waiting:
+        spent = time.perf_counter() - started
+        if jobs > 1 and spent > TIMED_FOR and spent / max(done, 1) * len(waiting) > WORTH_WORKERS:
+            parallel = joblib.Parallel(jobs, return_as="generator_unordered", max_nbytes=None)
+            yield from parallel(joblib.delayed(perform)(*entry) for entry in waiting)
+            return
+        yield perform(*waiting.popleft())
+        done += 1
+
+
+@dataclass(frozen=True, slots=True)
+class Workers:
+    """`jobs` defaults to all cores. With a `journal`, finished tasks are never run twice."""
+
+    jobs: int | None = None
+    scheduler: str | None = None
+    journal: Path | None = None
+    progress: bool = True
+
+    def run(self, tasks: Sequence[Task]) -> list[Any]:
+        """The results, in the order of the tasks."""
+        results: dict[int, Any] = {}
+        with open_journal(self.journal) as journal:
+            for index, task in enumerate(tasks):
+                if journal and task.key in journal.entries:
+                    with suppress(ValidationError):
+                        results[index] = _codec(task.function).validate_json(journal.entries[task.key])
+            if results and self.progress:
+                print(f"Resuming: {len(results)} of {len(tasks)} fits are done.", file=sys.stderr)
+            # A stride mixes cheap and dear tasks, so that the time left is a fair guess early on.
+            order = sorted(set(range(len(tasks))) - set(results), key=lambda i: (i * 0.6180339887) % 1)
+            with tqdm(
+                self._dispatch(deque((index, tasks[index]) for index in order)),
+                desc="Fitting",
+                unit="fit",
+                total=len(tasks),
+                initial=len(results),
+                disable=not self.progress,
+                delay=3,
+                leave=False,
+                smoothing=0,
+                mininterval=0.2 if sys.stderr.isatty() else 10,
+            ) as finished:
+                for index, result in finished:
+                    results[index] = result
+                    if journal:
+                        task = tasks[index]
+                        journal.record(task.key, _codec(task.function).dump_json(result))
+        return [results[index] for index in range(len(tasks))]
+
+    def _dispatch(self, waiting: deque[tuple[int, Task]]) -> Iterator[tuple[int, Any]]:
+        if self.scheduler:
+            from prodroma.workers.cluster import on_cluster
+
+            return on_cluster(self.scheduler, perform, waiting)
+        return _locally(waiting, self.jobs or joblib.cpu_count())
