@@ -1,0 +1,44 @@
+"""Validated prediction models for Alzheimer's research, from a cohort table.
+
+Names are imported when first used, so that a command pays only for what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from prodroma.errors import ProdromaError as ProdromaError
+
+if TYPE_CHECKING:
+    from prodroma.api.demos import demo as demo
+    from prodroma.api.folder import Run as Run
+    from prodroma.api.models import load_model as load_model
+    from prodroma.api.models import predict as predict
+    from prodroma.api.models import validate as validate
+    from prodroma.api.opening import inspect as inspect
+    from prodroma.api.studies import fit as fit
+    from prodroma.api.studies import init as init
+    from prodroma.api.studies import run as run
+
+_HOMES = {
+    "demo": "demos",
+    "Run": "folder",
+    "load_model": "models",
+    "predict": "models",
+    "validate": "models",
+    "inspect": "opening",
+    "fit": "studies",
+    "init": "studies",
+    "run": "studies",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("prodroma")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'prodroma' has no attribute {name!r}")
+    return getattr(import_module(f"prodroma.api.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "ProdromaError"]

@@ -72,7 +72,12 @@ class Learner(ABC):
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Predictor: ...
 
     def predict_grid(
-        self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int, classes_only: bool = False
+        self,
+        sample: Sample,
+        grid: Sequence[Setting],
+        x: Floats,
+        seed: int,
+        classes_only: bool = False,
     ) -> Floats:
         """What `fit` would predict for `x` under each setting, as (settings, rows).
 

@@ -14,6 +14,8 @@ from prodroma.learners.trees.forests import RandomForest
 _LEARNERS: tuple[type[Learner], ...] = (Regression, Ridge, Lasso, ElasticNet, RandomForest)
 LEARNERS = {learner.name: learner for learner in _LEARNERS}
 
+SYNONYMS = {"logistic": "glm", "linear": "glm", "glmnet": "elastic_net", "forest": "rf"}
+
 DEFAULT_LEARNERS: dict[Task, tuple[str, ...]] = {
     "binary": ("glm", "ridge", "lasso", "rf"),
     "number": ("glm", "ridge", "lasso", "rf"),

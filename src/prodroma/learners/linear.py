@@ -69,9 +69,16 @@ class Regression(Learner):
         return Linear(fit.coefficients, "logit", fit.covariance, fit.separated)
 
     def predict_grid(
-        self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int, classes_only: bool = False
+        self,
+        sample: Sample,
+        grid: Sequence[Setting],
+        x: Floats,
+        seed: int,
+        classes_only: bool = False,
     ) -> Floats:
         if sample.task != "binary":
             return super().predict_grid(sample, grid, x, seed)
-        coefficients, _ = fit_coefficients(sample.x, sample.y, sample.weight, np.zeros(sample.y.size))
+        coefficients, _ = fit_coefficients(
+            sample.x, sample.y, sample.weight, np.zeros(sample.y.size)
+        )
         return Linear(coefficients).predict(x)[None]

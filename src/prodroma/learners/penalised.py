@@ -49,7 +49,13 @@ def _descend(
 
 @kernel
 def _path(
-    x: Floats, y: Floats, weight: Floats, logistic: bool, alpha: float, penalties: Floats, settled: float
+    x: Floats,
+    y: Floats,
+    weight: Floats,
+    logistic: bool,
+    alpha: float,
+    penalties: Floats,
+    settled: float,
 ) -> Floats:
     design = with_intercept(x)
     n_terms, n_rows = design.shape
@@ -96,7 +102,9 @@ def _path(
     return path
 
 
-def penalty_path(sample: Sample, penalties: Floats, alpha: float = 1.0, settled: float = 1e-6) -> Floats:
+def penalty_path(
+    sample: Sample, penalties: Floats, alpha: float = 1.0, settled: float = 1e-6
+) -> Floats:
     """Coefficients as (penalties, terms), intercept first. Give the penalties in falling order."""
     scale = 1.0 if sample.task == "binary" else float(sample.y.var()) + 1e-300
     logistic = sample.task == "binary"
@@ -131,7 +139,12 @@ class ElasticNet(Learner):
         return Linear(self._coefficients(sample, [setting])[0], link_for(sample.task))
 
     def predict_grid(
-        self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int, classes_only: bool = False
+        self,
+        sample: Sample,
+        grid: Sequence[Setting],
+        x: Floats,
+        seed: int,
+        classes_only: bool = False,
     ) -> Floats:
         return predict_path(self._coefficients(sample, grid), x, sample.task)
 

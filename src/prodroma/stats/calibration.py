@@ -40,7 +40,9 @@ class Recalibration:
         return expit(self.intercept + self.slope * log_odds(probability))
 
     def after(self, first: "Recalibration") -> "Recalibration":
-        return Recalibration(self.intercept + self.slope * first.intercept, self.slope * first.slope)
+        return Recalibration(
+            self.intercept + self.slope * first.intercept, self.slope * first.slope
+        )
 
 
 FLATTEST = 1e-3

@@ -27,7 +27,9 @@ def confusion_metrics(
             "specificity": specificity,
             "ppv": tp / (tp + fp),
             "npv": tn / (tn + fn),
-            "mcc": np.nan_to_num((tp * tn - fp * fn) / np.sqrt(sick * well * (tp + fp) * (tn + fn))),
+            "mcc": np.nan_to_num(
+                (tp * tn - fp * fn) / np.sqrt(sick * well * (tp + fp) * (tn + fn))
+            ),
             "harmonic_mean": np.nan_to_num(2 / (1 / sensitivity + 1 / specificity)),
             "weighted_f1": (sick * f1_sick + well * f1_well) / total,
             "called_positive": (tp + fp) / total,
@@ -56,7 +58,9 @@ class Confusion:
         cells = (yes @ share, yes @ (1 - share), no @ share, no @ (1 - share))
         return cls(*map(float, cells))
 
-    def estimates(self, inflation: float = 1.0, prevalence: float | None = None) -> dict[str, Estimate]:
+    def estimates(
+        self, inflation: float = 1.0, prevalence: float | None = None
+    ) -> dict[str, Estimate]:
         """With Jeffreys intervals, as if there were `inflation` times fewer people."""
         cells = np.array(astuple(self))
         draws = np.random.default_rng(0).gamma(cells[:, None] / inflation + 0.5, size=(4, DRAWS))

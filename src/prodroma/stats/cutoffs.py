@@ -24,7 +24,9 @@ def choose_cutoffs(positive: Flags, score: Floats, rules: Sequence[CutoffRule]) 
     if all(rule.aim == "fixed" for rule in rules):
         return np.array([rule.value for rule in rules])
     seen = np.unique(score)
-    candidates = np.concatenate([seen[:1], (seen[:-1] + seen[1:]) / 2, np.nextafter(seen[-1:], np.inf)])
+    candidates = np.concatenate(
+        [seen[:1], (seen[:-1] + seen[1:]) / 2, np.nextafter(seen[-1:], np.inf)]
+    )
     positives, negatives = np.sort(score[positive]), np.sort(score[~positive])
     sensitivity = 1 - np.searchsorted(positives, candidates) / max(positives.size, 1)
     specificity = np.searchsorted(negatives, candidates) / max(negatives.size, 1)

@@ -22,7 +22,10 @@ def called_shares(
 
 
 def net_benefit(
-    cutoffs: Floats, sensitivity: Floats | float, false_positive_rate: Floats | float, prevalence: float
+    cutoffs: Floats,
+    sensitivity: Floats | float,
+    false_positive_rate: Floats | float,
+    prevalence: float,
 ) -> Floats:
     """True positives per person, less false ones weighed by the odds of the cut-off.
 

@@ -48,3 +48,13 @@ def two_sided_p(difference: float, variance: float) -> float:
     if not variance > 0:
         return 1.0
     return float(2 * ndtr(-abs(difference) / math.sqrt(variance)))
+
+
+def share_interval(share: float, n: float) -> Estimate:
+    """Wilson's score interval."""
+    pull = Z95**2 / n
+    centre = (share + pull / 2) / (1 + pull)
+    margin = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return Estimate.of(
+        share, max(min(centre - margin, share), 0), min(max(centre + margin, share), 1)
+    )

@@ -16,7 +16,12 @@ NARROWEST = 0.02
 
 @kernel
 def _expect_maximise(
-    values: Floats, censored: Floats, counts: Floats, state: Floats, equal_variance: bool, settled: float
+    values: Floats,
+    censored: Floats,
+    counts: Floats,
+    state: Floats,
+    equal_variance: bool,
+    settled: float,
 ) -> float:
     """EM on `state`, whose rows are weights, means and SDs. Returns the log-likelihood."""
     previous, n = -np.inf, counts.sum()

@@ -42,7 +42,9 @@ def size_for_binary(parameters: int, prevalence: float, cox_snell_r2: float) -> 
     return sizes | {"mean": math.ceil((1.96 / RISK_MARGIN) ** 2 * prevalence * (1 - prevalence))}
 
 
-def size_for_survival(parameters: int, events_per_person: float, cox_snell_r2: float) -> dict[str, int]:
+def size_for_survival(
+    parameters: int, events_per_person: float, cox_snell_r2: float
+) -> dict[str, int]:
     null = events_per_person * (math.log(events_per_person) - 1)
     return _against_overfitting(parameters, cox_snell_r2, null)
 

@@ -29,7 +29,9 @@ def losses(criterion: Criterion, predicted: Floats, y: Floats, folds: Ints) -> F
             return ((predicted > 0.5) != positive).astype(float)
         case "auc":
             groups = np.arange(len(predicted))[:, None] * (folds.max() + 1) + folds
-            placed = placements(np.tile(positive, len(predicted)), predicted.ravel(), groups.ravel())
+            placed = placements(
+                np.tile(positive, len(predicted)), predicted.ravel(), groups.ravel()
+            )
             class_share = np.where(positive, positive.mean(), 1 - positive.mean())
             return (1 - placed.reshape(predicted.shape)) / (2 * class_share)
     # The rest are no means over people; each error bears an equal part of the shortfall from 1.

@@ -1,6 +1,6 @@
 """The arrays that a procedure sees, with one row for each person."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -20,7 +20,7 @@ class Dataset:
     """`x` is (columns, people) with NaN for missing; `y` is NaN where the outcome is unknown.
 
     A category spans several 0/1 columns, which share a number in `predictor_of`. People outside
-    `scored` only widen the training set; those outside `trained` are never learned from.
+    `scored` only widen the training set.
     """
 
     x: Floats
@@ -28,7 +28,6 @@ class Dataset:
     task: Task
     predictor_of: Ints
     scored: Flags
-    trained: Flags
     event: Floats | None = None
     weightings: tuple[Weighting, ...] = ()
 
@@ -37,7 +36,10 @@ class Dataset:
         """From (people, columns), where everyone counts and each column is a predictor."""
         everyone = np.ones(y.size, dtype=bool)
         columns = np.ascontiguousarray(x.T, dtype=float)
-        return cls(columns, y.astype(float), task, np.arange(len(columns)), everyone, everyone)
+        return cls(columns, y.astype(float), task, np.arange(len(columns)), everyone)
+
+    def with_columns(self, columns: Flags | Ints) -> "Dataset":
+        return replace(self, x=self.x[columns], predictor_of=self.predictor_of[columns])
 
     @cached_property
     def known(self) -> Flags:
@@ -47,7 +49,7 @@ class Dataset:
     def kinds(self) -> Ints:
         """What folds should be balanced on: the class, the event, or the outcome's quarter."""
         if self.task == "number":
-            kind = np.digitize(self.y, np.nanquantile(self.y, [0.25, 0.5, 0.75]))
+            kind = np.digitize(self.y, np.nanquantile(self.y[self.scored], [0.25, 0.5, 0.75]))
         else:
             kind = np.nan_to_num(self.y if self.event is None else self.event) == 1
         return np.where(self.known, kind, 4) + 5 * ~self.scored

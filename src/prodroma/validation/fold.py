@@ -41,7 +41,7 @@ class Fold:
     @classmethod
     def outer(cls, procedure: Procedure, data: Dataset, test: Ints, seed: int) -> "Fold":
         """Train on everyone who is not in `test`."""
-        available = data.trained.copy()
+        available = np.ones(data.y.size, dtype=bool)
         available[test] = False
         rows = np.flatnonzero(available)
         known = data.known[rows]
@@ -68,7 +68,9 @@ class Fold:
             kept = np.ones(self.train.size, dtype=bool)
             kept[self.judged[self.inner_of == number]] = False
             train, test, seed = self.train[kept], self.train[~kept], self.seed + number + 1
-            folds.append(Fold(self.procedure, self.data, train, test, seed, self.weight[kept], self))
+            folds.append(
+                Fold(self.procedure, self.data, train, test, seed, self.weight[kept], self)
+            )
         return folds
 
     @cached_property
@@ -78,7 +80,9 @@ class Fold:
             return self.parent.usable
         varies = self.scaling.scale > 0
         if least := self.procedure.near_constant:
-            rare = selection.near_constant(self.data.x[:, self.train], self.data.predictor_of, least)
+            rare = selection.near_constant(
+                self.data.x[:, self.train], self.data.predictor_of, least
+            )
             varies &= ~np.isin(self.data.predictor_of, rare)
         return np.flatnonzero(varies) if varies.any() else np.zeros(1, np.int64)
 

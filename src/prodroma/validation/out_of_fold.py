@@ -42,10 +42,14 @@ class OutOfFold:
         """From one frozen model."""
         zeros = np.zeros(y.size, np.int64)
         spread = np.broadcast_to(cutoffs[:, None, None], (cutoffs.size, 1, y.size))
-        return cls(people, y, predictions[None], zeros[None], spread, zeros, np.ones(y.size), inflation=1.0)
+        return cls(
+            people, y, predictions[None], zeros[None], spread, zeros, np.ones(y.size), inflation=1.0
+        )
 
     def __getitem__(self, chosen: Flags | Ints) -> "OutOfFold":
-        parts = {k: v[..., chosen] if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
+        parts = {
+            k: v[..., chosen] if isinstance(v, np.ndarray) else v for k, v in vars(self).items()
+        }
         return OutOfFold(**parts)
 
     @classmethod
@@ -99,10 +103,14 @@ def gather(data: Dataset, splits: Splits, results: Sequence[FoldResult], people:
     return everyone[data.scored]
 
 
+def fold_arguments(
+    procedure: Procedure, data: Dataset, splits: Splits, seed: int
+) -> list[tuple[Procedure, Dataset, Ints, int]]:
+    """What `validate_fold` is called with, fold by fold."""
+    return [(procedure, data, splits.held_out(*where), fold_seed(seed, *where)) for where in splits]
+
+
 def cross_validate(procedure: Procedure, data: Dataset, splits: Splits, seed: int) -> OutOfFold:
     """In this process. A study runs the same folds as parallel, resumable tasks."""
-    results = [
-        validate_fold(procedure, data, splits.held_out(*where), fold_seed(seed, *where))
-        for where in splits
-    ]
+    results = [validate_fold(*call) for call in fold_arguments(procedure, data, splits, seed)]
     return gather(data, splits, results, np.arange(data.y.size))

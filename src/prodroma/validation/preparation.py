@@ -70,7 +70,9 @@ class Reduction:
         return self.columns.size if self.rotation is None else len(self.rotation)
 
 
-def principal_components(standard: Floats, columns: Ints, shares: tuple[float, ...]) -> list[Reduction]:
+def principal_components(
+    standard: Floats, columns: Ints, shares: tuple[float, ...]
+) -> list[Reduction]:
     """For each share of the variance, the fewest components that explain it."""
     chosen = standard[columns]
     variances, directions = np.linalg.eigh(chosen @ chosen.T)

@@ -1,11 +1,11 @@
 """The statement of a procedure, and the pipeline that running it yields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from prodroma.arrays import Floats
+from prodroma.arrays import Floats, Ints
 from prodroma.learners.base import Learner
 from prodroma.learners.catalogue import StoredPredictor
 from prodroma.stats.calibration import Recalibration
@@ -59,6 +59,24 @@ class Pipeline:
     def predict(self, x: Floats) -> Floats:
         standard = self.standardise(x)
         return np.mean([member.predict(standard) for member in self.members], axis=0)
+
+    @property
+    def columns(self) -> Ints:
+        """Those that a prediction depends on."""
+        return np.unique(np.concatenate([member.reduction.columns for member in self.members]))
+
+    def restricted(self, columns: Ints) -> "Pipeline":
+        """The same pipeline for input that has only these columns, in rising order."""
+        members = tuple(
+            replace(
+                m,
+                reduction=replace(
+                    m.reduction, columns=np.searchsorted(columns, m.reduction.columns)
+                ),
+            )
+            for m in self.members
+        )
+        return Pipeline(Scaling(self.scaling.centre[columns], self.scaling.scale[columns]), members)
 
     def fits(self, n_columns: int) -> bool:
         """Whether all its shapes and indices agree with each other and with the input."""

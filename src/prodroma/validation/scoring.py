@@ -23,7 +23,9 @@ def _pair_outcomes(held: OutOfFold) -> tuple[Floats, Floats]:
     if held.rivals is not None:
         right = 0.5 + 0.5 * np.sign(held.predictions - held.rivals) * np.where(held.positive, 1, -1)
         return right, np.ones(right.shape)
-    counted = [roc.wins(held.positive, p, g) for p, g in zip(held.predictions, held.groups, strict=True)]
+    counted = [
+        roc.wins(held.positive, p, g) for p, g in zip(held.predictions, held.groups, strict=True)
+    ]
     return np.array([c[0] for c in counted]), np.array([c[1] for c in counted])
 
 
@@ -48,7 +50,9 @@ def auc(held: OutOfFold) -> Estimate:
     centre = min(max(area, edge), 1 - edge)
     variance = _auc_variance(held, _placements(held), right)
     if held.inflation > 1 or centre != area or not variance:
-        floor = VARIANCE_FLOOR * held.inflation * roc.expected_variance(centre, n_positive, n_negative)
+        floor = (
+            VARIANCE_FLOOR * held.inflation * roc.expected_variance(centre, n_positive, n_negative)
+        )
         variance = max(variance, floor)
     around = roc.logit_interval(centre, variance)
     return Estimate(area, min(around.low or 0.0, area), max(around.high or 1.0, area))
@@ -66,7 +70,9 @@ def mean_of(values: Floats, held: OutOfFold) -> tuple[float, float]:
     """The weighted mean of (repeats, people) values, and its variance."""
     share = held.weight / held.weight.sum()
     means = values @ share
-    variance = ((values - means[:, None]) ** 2 @ share**2).mean() * share.size / max(share.size - 1, 1)
+    variance = (
+        ((values - means[:, None]) ** 2 @ share**2).mean() * share.size / max(share.size - 1, 1)
+    )
     return float(means.mean()), float(held.inflation * variance)
 
 
@@ -74,7 +80,7 @@ def confusion(held: OutOfFold, rule: int = 0) -> Confusion:
     return Confusion.count(held.positive, held.called(rule), held.weight)
 
 
-def binary_performance(held: OutOfFold, prevalence: float | None = None) -> dict[str, Estimate]:
+def binary_performance(held: OutOfFold) -> dict[str, Estimate]:
     """Of people whose outcome is known. Calls use the first cut-off rule."""
     share = float(np.average(held.y, weights=held.weight))
     performance = {
@@ -82,9 +88,13 @@ def binary_performance(held: OutOfFold, prevalence: float | None = None) -> dict
         "brier": Estimate.normal(*mean_of((held.predictions - held.y) ** 2, held), 0, 1),
     }
     for measure in (calibration_intercept, calibration_slope):
-        value, variance = np.mean([measure(held.y, p, held.weight) for p in held.predictions], axis=0)
+        value, variance = np.mean(
+            [measure(held.y, p, held.weight) for p in held.predictions], axis=0
+        )
         performance[measure.__name__] = Estimate.normal(value, held.inflation * variance)
     if held.cutoffs.size:
-        performance |= confusion(held).estimates(held.inflation, prevalence)
+        performance |= confusion(held).estimates(held.inflation)
     majority = held.positive == (share >= 0.5)
-    return performance | {"majority_accuracy": Estimate.normal(*mean_of(majority[None] * 1.0, held), 0, 1)}
+    return performance | {
+        "majority_accuracy": Estimate.normal(*mean_of(majority[None] * 1.0, held), 0, 1)
+    }

@@ -17,8 +17,8 @@ FIRST_LAP = 0.2
 HOPELESS = 2.0
 SURVIVING = 0.5
 FINALISTS = 12
-# A simpler candidate ties with the best if it is within this many standard errors.
-TIE = 1.0
+# A simpler learner ties with the best if it is within one standard error, or this share of its loss.
+NEGLIGIBLE = 0.01
 AVERAGED = 3
 
 
@@ -144,7 +144,7 @@ class Search:
             field, loss = [*field, team], np.concatenate([loss, team_loss])
             mean = (loss @ share).round(12)
         best = np.argmin(mean)
-        margin = TIE * standard_errors(loss, loss[best], share)
+        margin = np.maximum(standard_errors(loss, loss[best], share), NEGLIGIBLE * mean[best])
         return field[int(np.argmax(mean <= mean[best] + margin))]
 
     def _candidate(self, arm: Arm, setting: int) -> Candidate:

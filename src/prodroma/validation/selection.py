@@ -76,7 +76,9 @@ def _forward(
                     tried[j] = dot(design[j], weight * y)
                 solve(factor, tried[:end])
                 combine(design[:end], tried, np.zeros(n_rows), fitted)
-                deviance = weight.sum() * np.log(dot(weight, (y - fitted) ** 2) / weight.sum() + 1e-300)
+                deviance = weight.sum() * np.log(
+                    dot(weight, (y - fitted) ** 2) / weight.sum() + 1e-300
+                )
             if best < 0 or deviance + 2 * end < best_aic:
                 best, best_aic = predictor, deviance + 2 * end
                 best_coefficients, best_linear = tried, fitted

@@ -1,14 +1,16 @@
 """Running the procedure once: on an outer fold to validate it, or on everyone to save it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from prodroma.arrays import Floats, Ints, StoredFloats, StoredInts
+from prodroma.learners.linear import Linear
 from prodroma.stats.cutoffs import choose_cutoffs
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.fold import Fold
+from prodroma.validation.preparation import Reduction
 from prodroma.validation.procedure import Member, Pipeline, Procedure
 from prodroma.validation.search import Candidate, Search, held_out_mean
 
@@ -53,7 +55,9 @@ def _choice(fold: Fold, search: Search) -> Choice:
     if all(rule.aim == "fixed" for rule in rules):
         cutoffs = np.array([rule.value for rule in rules])
     elif winners[0].held_out is None:
-        cutoffs = choose_cutoffs(search.y == 1, _predict(fold, winners, fold.x_train)[fold.judged], rules)
+        cutoffs = choose_cutoffs(
+            search.y == 1, _predict(fold, winners, fold.x_train)[fold.judged], rules
+        )
     else:
         cutoffs = choose_cutoffs(search.y == 1, held_out_mean(winners), rules)
     columns = np.concatenate([fold.reductions[winner.view].columns for winner in winners])
@@ -78,15 +82,23 @@ def validate_fold(procedure: Procedure, data: Dataset, test: Ints, seed: int) ->
     return FoldResult(predictions, _choice(fold, search), first_lap)
 
 
+def _fit(fold: Fold, winner: Candidate) -> Member:
+    reduction = fold.reductions[winner.view]
+    predictor: Any = winner.learner.fit(fold.view(winner.view)[0], winner.setting, fold.seed)
+    # What the lasso has set to zero need not be measured in new people.
+    if (
+        isinstance(predictor, Linear)
+        and predictor.covariance is None
+        and reduction.rotation is None
+    ):
+        used = predictor.coefficients[1:] != 0
+        reduction = Reduction(reduction.columns[used])
+        predictor = replace(predictor, coefficients=predictor.coefficients[np.append(True, used)])
+    return Member(reduction, predictor, winner.calibration)
+
+
 def train(procedure: Procedure, data: Dataset, seed: int) -> Trained:
     fold = Fold.outer(procedure, data, np.empty(0, np.int64), seed)
     search = Search(fold)
-    members = tuple(
-        Member(
-            fold.reductions[winner.view],
-            winner.learner.fit(fold.view(winner.view)[0], winner.setting, seed),  # type: ignore[arg-type]
-            winner.calibration,
-        )
-        for winner in search.winners
-    )
+    members = tuple(_fit(fold, winner) for winner in search.winners)
     return Trained(Pipeline(fold.scaling, members), _choice(fold, search))

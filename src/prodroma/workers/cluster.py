@@ -20,7 +20,7 @@ def on_cluster(
         from distributed import Client, as_completed
     except ImportError as error:
         raise ProdromaError(
-            "--scheduler needs Dask. In Prodroma's folder, run: pip install \".[cluster]\""
+            '--scheduler needs Dask. In Prodroma\'s folder, run: pip install ".[cluster]"'
         ) from error
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

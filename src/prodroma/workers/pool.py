@@ -78,11 +78,15 @@ class Workers:
             for index, task in enumerate(tasks):
                 if journal and task.key in journal.entries:
                     with suppress(ValidationError):
-                        results[index] = _codec(task.function).validate_json(journal.entries[task.key])
+                        results[index] = _codec(task.function).validate_json(
+                            journal.entries[task.key]
+                        )
             if results and self.progress:
                 print(f"Resuming: {len(results)} of {len(tasks)} fits are done.", file=sys.stderr)
             # A stride mixes cheap and dear tasks, so that the time left is a fair guess early on.
-            order = sorted(set(range(len(tasks))) - set(results), key=lambda i: (i * 0.6180339887) % 1)
+            order = sorted(
+                set(range(len(tasks))) - set(results), key=lambda i: (i * 0.6180339887) % 1
+            )
             with tqdm(
                 self._dispatch(deque((index, tasks[index]) for index in order)),
                 desc="Fitting",

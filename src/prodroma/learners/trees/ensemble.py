@@ -87,5 +87,7 @@ class Trees:
             and self.columns.shape == self.lefts.shape == self.values.shape == nodes.shape
             and np.all((self.roots >= 0) & (self.roots < nodes.size))
             and np.all((self.columns >= 0) & (self.columns < n_columns))
-            and np.all((self.lefts == LEAF) | ((self.lefts > nodes) & (self.lefts < nodes.size - 1)))
+            and np.all(
+                (self.lefts == LEAF) | ((self.lefts > nodes) & (self.lefts < nodes.size - 1))
+            )
         )

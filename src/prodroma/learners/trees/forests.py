@@ -45,7 +45,12 @@ def _forest(
     n_columns, n_rows = bins.codes.shape
     n_queries = x_query.shape[1]
     tree = new_tree(n_columns, n_rows, n_queries)
-    mass, queries, measures, leaf_of_query = tree.mass, tree.queries, tree.measures, tree.leaf_of_query
+    mass, queries, measures, leaf_of_query = (
+        tree.mass,
+        tree.queries,
+        tree.measures,
+        tree.leaf_of_query,
+    )
     votes, voters = np.zeros(n_queries), np.zeros(n_queries)
     counts, values = np.zeros(n_rows, np.int32), np.empty(len(measures))
     kept, n_kept, whole = np.empty((0, 4)), np.int64(0), purpose == KEEP_TREES
@@ -130,7 +135,12 @@ class RandomForest(Learner):
         return Trees.from_kept(kept)
 
     def predict_grid(
-        self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int, classes_only: bool = False
+        self,
+        sample: Sample,
+        grid: Sequence[Setting],
+        x: Floats,
+        seed: int,
+        classes_only: bool = False,
     ) -> Floats:
         purpose = SETTLE_VOTES if classes_only else PREDICT
         return np.array([self._run(sample, setting, x, purpose, seed)[0] for setting in grid])

@@ -191,7 +191,12 @@ def grow(
                         left_total += goes_left * mass[row, 1]
                     gain = _variance_gain(left_weight, left_total, weight, total)
                     if gain > best_gain and min(left_weight, weight - left_weight) >= least:
-                        best_gain, best_column, best_cut, threshold = gain, int64(column), cut, drawn
+                        best_gain, best_column, best_cut, threshold = (
+                            gain,
+                            int64(column),
+                            cut,
+                            drawn,
+                        )
                     continue
 
                 bits0 = bits1 = bits2 = bits3 = uint64(0)

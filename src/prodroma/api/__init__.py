@@ -1,0 +1,1 @@
+"""The public functions: each does the work, then writes its files."""

@@ -1,0 +1,44 @@
+"""Worked examples that need no data of the user's."""
+
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+
+from prodroma.api.folder import Run
+from prodroma.api.studies import Place, Request
+from prodroma.errors import StudyError, nearest
+from prodroma.files import PRIVATE, Folder, write_file
+
+
+def _place(folder: Path, name: str, content: bytes) -> Path:
+    with Folder(folder).locked():
+        write_file(folder / PRIVATE / name, content)
+        return folder / PRIVATE / name
+
+
+def _amyloid(folder: Path) -> Request:
+    table = (files("prodroma.api") / "demo_data" / "craig-schapiro-2011.csv").read_bytes()
+    stated = {
+        "title": "Who has low CSF Aβ42?",
+        "about": (
+            "Real data: 333 people of Craig-Schapiro et al. (2011), PLoS ONE 6:e18850, from the R package "
+            "modeldata (MIT licence). Age and Aβ42 are stored there transformed; the inverses used here are "
+            "inferred. 500 pg/mL is an example cut-off, not a validated one."
+        ),
+        "outcome": "csf_ab42 < 500",
+        "predictors": ["age", "apoe", "impairment"],
+    }
+    return Request(stated, [_place(folder, "craig-schapiro-2011.csv", table)])
+
+
+DEMOS: dict[str, Callable[[Path], Request]] = {"amyloid": _amyloid}
+
+
+def demo(name: str = "amyloid", output: Place | None = None, *, jobs: int | None = None) -> Run:
+    """Run a worked example into `output`, by default the folder prodroma-demo."""
+    if name not in DEMOS:
+        raise StudyError(
+            f"There is no demo {name!r}.{nearest(name, DEMOS)} The demos are {', '.join(DEMOS)}."
+        )
+    folder = Path(output or "prodroma-demo" + (f"-{name}" if name != "amyloid" else ""))
+    return DEMOS[name](folder).run(folder, jobs, None)

@@ -1,0 +1,64 @@
+"""A finished run, and the folder that it is written to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from pathlib import Path
+
+import pandas as pd
+
+from prodroma.files import PRIVATE, RESULTS
+from prodroma.models.model import Model
+from prodroma.report.table import to_csv
+from prodroma.study.outputs import Outputs
+from prodroma.study.results import Performance, Results
+
+PREDICTIONS = f"{PRIVATE}/predictions.csv"
+# Checked before a run starts, so that it does not end in a refusal.
+ALWAYS_WRITTEN = (RESULTS, "report.html", PREDICTIONS)
+
+
+@dataclass(repr=False)
+class Run:
+    """`results` holds only aggregates; `predictions` has a row for each person."""
+
+    _outputs: Outputs
+    folder: Path | None = None
+
+    @property
+    def results(self) -> Results:
+        return self._outputs.results
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return self._outputs.models
+
+    @property
+    def performance(self) -> Performance:
+        """Of the study's first analysis."""
+        return self.results.main.performance
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return self._outputs.predictions()
+
+    @cached_property
+    def _report(self) -> dict[str, bytes]:
+        from prodroma.report.page import render_report
+
+        return render_report(self.results)
+
+    def files(self) -> dict[str, bytes]:
+        """All that the folder holds but the study file, by name."""
+        models = {a.model: self.models[a.name].to_json() for a in self.results.done if a.model}
+        results = self.results.model_dump_json(indent=1).encode()
+        return self._report | models | {PREDICTIONS: to_csv(self.predictions), RESULTS: results}
+
+    def __repr__(self) -> str:
+        from prodroma.report.answer import answer
+
+        return f"<Run: {answer(self.results, self.results.main)[0]}>"
+
+    def _repr_html_(self) -> str:
+        page = escape(self._report["report.html"].decode())
+        return f'<iframe sandbox title="Report" srcdoc="{page}" style="width:100%;height:720px;border:0"></iframe>'

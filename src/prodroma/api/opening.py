@@ -1,0 +1,37 @@
+"""Opening a cohort outside a study, and inspecting it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from prodroma.cohort.amyloid import AmyloidRule
+from prodroma.cohort.cohort import Cohort
+from prodroma.cohort.inspection import Inspection, inspect_cohort
+from prodroma.cohort.reading import read_store
+from prodroma.cohort.specs import Columns, Strict
+from prodroma.cohort.tables.discovery import Data, discover
+from prodroma.study.keys import check, merged
+
+
+class Reading(Strict):
+    """The keys of a study file that say how data is read."""
+
+    columns: Columns = {}
+    amyloid: AmyloidRule | None = None
+
+
+def with_keys(stated: Mapping[str, Any], id: str | None, time: str | None) -> dict[str, Any]:
+    return merged(stated, {"columns": {"id": id, "time": time}})
+
+
+def inspect(
+    data: Data, *, id: str | None = None, time: str | None = None, **keys: Any
+) -> Inspection:
+    """What is recognised in a file, folder, zip, DataFrame or list of them.
+
+    `keys` are a study file's `columns` and `amyloid` tables. Impossible values are listed under
+    `problems`, not raised.
+    """
+    reading, inputs = check(Reading, with_keys(keys, id, time), "The options"), discover(data)
+    return inspect_cohort(
+        Cohort(inputs, read_store(inputs, reading.columns), reading.amyloid or AmyloidRule())
+    )

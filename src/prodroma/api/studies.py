@@ -1,0 +1,231 @@
+"""Running studies: from arguments, from a study file, or from a paper's recipe."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from prodroma.api.folder import ALWAYS_WRITTEN, Run
+from prodroma.api.opening import with_keys
+from prodroma.cohort.cohort import Cohort
+from prodroma.cohort.reading import read_store
+from prodroma.cohort.tables.discovery import Data, Source, as_list, discover
+from prodroma.errors import OutputError, ProdromaError, StudyError
+from prodroma.expressions.syntax import names_of
+from prodroma.files import PRIVATE, Folder, write_file
+from prodroma.learners.base import Learner
+from prodroma.study.file import path_from, read_toml, to_toml
+from prodroma.study.keys import check, merged
+from prodroma.study.plan import Planner
+from prodroma.study.recipe import load_recipe
+from prodroma.study.run import run_study
+from prodroma.study.schema import Study
+from prodroma.workers.pool import Workers
+
+Place = str | os.PathLike[str]
+STUDY = "study.toml"
+
+
+def _open(study: Study, sources: list[Source]) -> Cohort:
+    inputs = discover(sources)
+    store = read_store(inputs, study.columns, names_of(study.expressions))
+    return Cohort(inputs, store, study.amyloid, study.derived)
+
+
+@dataclass
+class Request:
+    """A study as it was stated, without `data`, and the data itself."""
+
+    stated: dict[str, Any]
+    sources: list[Source]
+    file: Path | None = None
+    comments: list[str] = field(default_factory=list)
+    custom: dict[str, Learner] = field(default_factory=dict)
+
+    @property
+    def study(self) -> Study:
+        names = [
+            "DataFrame" if isinstance(each, pd.DataFrame) else str(each) for each in self.sources
+        ]
+        return check(Study, self.stated | {"data": names}, str(self.file or "The study"))
+
+    def files(self, folder: Path) -> dict[str, bytes]:
+        """The study file as it reads from `folder`, and a copy of any DataFrame for it to name."""
+        files, names = {}, []
+        for number, source in enumerate(self.sources, start=1):
+            if isinstance(source, pd.DataFrame):
+                names.append(f"{PRIVATE}/data-{number}.csv")
+                files[names[-1]] = source.to_csv(index=any(source.index.names)).encode()
+            else:
+                names.append(path_from(folder, Path(source)))
+        stated = {"data": None} | self.stated | {"data": names[0] if len(names) == 1 else names}
+        return files | {STUDY: to_toml(stated, self.comments)}
+
+    def run(
+        self, output: Place | None, jobs: int | None, scheduler: str | None, progress: bool = True
+    ) -> Run:
+        if jobs is not None and jobs < 1:
+            raise StudyError("jobs must be 1 or more. Leave it out to use every core.")
+        study = self.study
+        cohort = _open(study, self.sources)
+        if output is None:
+            return Run(
+                run_study(study, cohort, Workers(jobs, scheduler, None, progress), self.custom)
+            )
+        path = Path(output)
+        files = self.files(path)
+        if self.file and (path / STUDY).exists() and self.file.samefile(path / STUDY):
+            del files[STUDY]
+        with Folder(path, [*cohort.inputs.paths, *filter(None, [self.file])]).locked() as folder:
+            folder.refuse_strangers([*ALWAYS_WRITTEN, *files])
+            run = Run(
+                run_study(
+                    study, cohort, Workers(jobs, scheduler, folder.journal, progress), self.custom
+                ),
+                path,
+            )
+            folder.replace_contents(files | run.files())
+        return run
+
+
+def _name_learners(learners: Sequence[Any]) -> tuple[list[str], dict[str, Learner]]:
+    names, custom = [], {}
+    for each in [learners] if isinstance(learners, str) or hasattr(learners, "fit") else learners:
+        if not isinstance(each, str):
+            from prodroma.learners.foreign import wrap
+
+            name = type(each).__name__
+            name += f"_{len(custom) + 1}" * (name in custom)
+            custom[name], each = wrap(each, name), name
+        names.append(each)
+    return names, custom
+
+
+def fit(
+    data: Data,
+    outcome: str | None = None,
+    *,
+    predictors: Sequence[str] | None = None,
+    where: str | None = None,
+    learners: Sequence[Any] | None = None,
+    select: str | None = None,
+    id: str | None = None,
+    time: str | None = None,
+    seed: int | None = None,
+    output: Place | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+    **keys: Any,
+) -> Run:
+    """Build a model and validate it. Nothing is written without `output`.
+
+    `learners` holds names or scikit-learn estimators. `keys` are any other keys of a study file,
+    such as `strata=["sex"]` or `validation={"repeats": 20}`.
+    """
+    names, custom = _name_learners(() if learners is None else learners)
+    listed = predictors if predictors is None or isinstance(predictors, str) else list(predictors)
+    named = {
+        "where": where,
+        "outcome": outcome,
+        "predictors": listed,
+        "seed": seed,
+        "model": {"learners": names or None, "select": select},
+    }
+    stated = with_keys(merged(merged({}, named), keys), id, time)
+    return Request(stated, as_list(data), custom=custom).run(output, jobs, scheduler, progress)
+
+
+def run(
+    study: Place | Mapping[str, Any],
+    output: Place | None = None,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Run:
+    """Run a study file, or the same keys as a dictionary, whose `data` may hold DataFrames."""
+    if isinstance(study, Mapping):
+        stated = merged({}, study)
+        return Request(stated, as_list(stated.pop("data", []))).run(
+            output, jobs, scheduler, progress
+        )
+    file = Path(study)
+    stated = read_toml(file)
+    sources: list[Source] = [
+        file.parent / Path(name).expanduser() for name in check(Study, stated, str(file)).data
+    ]
+    return Request(stated, sources, file).run(output, jobs, scheduler, progress)
+
+
+def from_recipe(
+    recipe: str, data: Data, keys: Mapping[str, Any]
+) -> tuple[Request, ProdromaError | None]:
+    """The recipe fitted to the cohort, and what still keeps it from running."""
+    loaded = load_recipe(recipe)
+    # One outcome or list of predictors replaces the recipe's several.
+    replaced = [
+        many
+        for one, many in (("outcome", "outcomes"), ("predictors", "predictor_sets"))
+        if keys.get(one)
+    ]
+    loaded.stated = merged(
+        {key: value for key, value in loaded.stated.items() if key not in replaced}, keys
+    )
+    request = Request(loaded.stated, as_list(data), comments=loaded.comments)
+    cohort = _open(request.study, request.sources)
+    notes = loaded.fit_to(cohort, fixed={key for key, value in keys.items() if value is not None})
+    try:
+        plans = Planner(request.study, cohort, {}).plans()
+    except ProdromaError as problem:
+        request.comments += notes
+        return request, problem
+    skipped = [
+        f"{p.analysis.name} will be skipped. {p.analysis.reason}"
+        for p in plans
+        if p.analysis.reason
+    ]
+    request.comments += dict.fromkeys(
+        [*notes, *skipped, *(n for p in plans if p.jobs for n in p.analysis.notes)]
+    )
+    return request, None
+
+
+def init(
+    recipe: str,
+    data: Data,
+    output: Place = STUDY,
+    *,
+    id: str | None = None,
+    time: str | None = None,
+    force: bool = False,
+    **keys: Any,
+) -> Path:
+    """Write a paper's recipe as a study file, with what was changed for this cohort at its top.
+
+    If the study cannot run yet, the file is written for you to mend and the reason is raised.
+    """
+    path = Path(output)
+    request, problem = from_recipe(recipe, data, with_keys(keys, id, time))
+    files = {
+        path if name == STUDY else path.parent / name: content
+        for name, content in request.files(path.parent).items()
+    }
+    for target, content in files.items():
+        if not force and target.is_file() and target.read_bytes() != content:
+            raise OutputError(
+                f"{target} exists. Choose another name, or add --force to replace it."
+            )
+    for target, content in files.items():
+        write_file(
+            target,
+            content,
+            [Path(s) for s in request.sources if not isinstance(s, pd.DataFrame)],
+            private=target != path,
+        )
+    if problem:
+        raise StudyError(f"{path} is written, but cannot run yet. {problem}") from problem
+    return path

@@ -1,0 +1,230 @@
+"""Each command hands its arguments to its Python twin. Heavy imports wait until one runs."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import prodroma
+from prodroma.errors import CohortError, StudyError
+
+app = typer.Typer(
+    help="Validated prediction models for Alzheimer's research, from a cohort table. For research only.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Data = Annotated[list[Path], Argument(help="Tables, folders or zips of tables.")]
+ModelPath = Annotated[Path, Argument(help="A model file, or the folder of a run.")]
+Folder = Annotated[Path, Option("--output", "-o", help="The folder for the results.")]
+Id = Annotated[str | None, Option("--id", help="The column that identifies people.")]
+Time = Annotated[str | None, Option(help="The column of visit times, dates or codes.")]
+Where = Annotated[str | None, Option(help="Who is scored, such as \"diagnosis == 'mci'\".")]
+Jobs = Annotated[int | None, Option(help="Processes to use; by default, one for each core.")]
+Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler.")]
+Which = Annotated[str | None, Option(help="Which of a run's models; by default, the first.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A key of a study file, such as amyloid.cutoff=600."),
+]
+
+
+def _split(text: str | None) -> list[str] | None:
+    """At commas, but not those inside backticks or brackets."""
+    if text is None:
+        return None
+    return [
+        part.strip()
+        for part in re.findall(r"(?:`[^`]*`|\((?:[^()]|\([^()]*\))*\)|[^,])+", text)
+        if part.strip()
+    ]
+
+
+def _keys(settings: list[str] | None, **options: Any) -> dict[str, Any]:
+    from prodroma.study.keys import merged, parse_settings
+
+    stated = parse_settings(settings or ())
+    if taken := stated.keys() & {"data", "output", "recipe", "force", "progress"}:
+        raise StudyError(f"--set cannot give {taken.pop()}.")
+    return merged(stated, options)
+
+
+def _show(run: "prodroma.Run") -> None:
+    from prodroma.cli.summary import print_run
+
+    print_run(run)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(prodroma.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    name: Annotated[str, Argument(help="amyloid (real data).")] = "amyloid",
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="By default, prodroma-demo.")
+    ] = None,
+    jobs: Jobs = None,
+) -> None:
+    """Run a worked example."""
+    _show(prodroma.demo(name, output, jobs=jobs))
+
+
+@app.command()
+def inspect(
+    data: Data,
+    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    id: Id = None,
+    time: Time = None,
+    settings: Settings = None,
+) -> None:
+    """Show what is recognised in a cohort, and its Table 1."""
+    from prodroma.cli.inspection import print_inspection
+
+    found = prodroma.inspect(data, **_keys(settings, id=id, time=time))
+    print_inspection(found, json)
+    if found.problems:
+        raise CohortError("\n".join(found.problems))
+
+
+@app.command()
+def fit(
+    data: Data,
+    outcome: Annotated[str, Option(help='What to predict, such as amyloid or "csf_ab42 < 600".')],
+    output: Folder,
+    predictors: Annotated[
+        str | None, Option(metavar="A,B", help="By default, all that are recognised.")
+    ] = None,
+    where: Where = None,
+    learners: Annotated[
+        str | None, Option(metavar="A,B", help="Chosen among inside each fold.")
+    ] = None,
+    select: Annotated[str | None, Option(help="none, lasso or forward_aic.")] = None,
+    id: Id = None,
+    time: Time = None,
+    seed: Annotated[int | None, Option(help="By default, 0.")] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    settings: Settings = None,
+) -> None:
+    """Build a model, validate it and write a report."""
+    lists = {"predictors": _split(predictors), "learners": _split(learners)}
+    keys = _keys(
+        settings,
+        outcome=outcome,
+        where=where,
+        select=select,
+        id=id,
+        time=time,
+        seed=seed,
+        jobs=jobs,
+        scheduler=scheduler,
+        **lists,
+    )
+    _show(prodroma.fit(data, output=output, **keys))
+
+
+@app.command()
+def init(
+    recipe: Annotated[str, Argument(help="A paper, such as palmqvist-2019.")],
+    data: Data,
+    output: Annotated[Path, Option("--output", "-o", help="The study file.")] = Path("study.toml"),
+    id: Id = None,
+    time: Time = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    settings: Settings = None,
+) -> None:
+    """Write a paper's recipe as a study file for your data."""
+    path = prodroma.init(recipe, data, output, force=force, **_keys(settings, id=id, time=time))
+    for line in path.read_text("utf-8").partition("\n\n")[0].splitlines():
+        print(line.removeprefix("# "))
+    print(f"\nWrote {path}. Run it with: prodroma run {path} -o results")
+
+
+@app.command()
+def run(
+    study: Annotated[Path, Argument(help="A study file.")],
+    output: Folder,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Run a study file. A run that was stopped resumes."""
+    _show(prodroma.run(study, output, jobs=jobs, scheduler=scheduler))
+
+
+@app.command()
+def predict(
+    model: ModelPath,
+    data: Data,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A CSV file; by default, print it.")
+    ] = None,
+    analysis: Which = None,
+    id: Id = None,
+    time: Time = None,
+    settings: Settings = None,
+) -> None:
+    """Give each person a prediction with its 95% interval."""
+    from prodroma.report.table import to_csv
+
+    table = prodroma.predict(
+        model, data, output, **_keys(settings, analysis=analysis, id=id, time=time)
+    )
+    if output is None:
+        sys.stdout.buffer.write(to_csv(table).removeprefix(b"\xef\xbb\xbf"))
+    else:
+        print(f"Wrote {len(table):,} predictions to {output}.")
+    counts = table["notes"][table["notes"] != ""].str.split("; ").explode().value_counts()
+    for note, count in counts.items():
+        print(f"Note, for {count:,} of {len(table):,}: {note}", file=sys.stderr)
+
+
+@app.command()
+def validate(
+    model: ModelPath,
+    data: Data,
+    output: Folder,
+    where: Where = None,
+    outcome: Annotated[str | None, Option(help="By default, the model's own.")] = None,
+    by: Annotated[
+        list[str] | None, Option(help="Also report by this variable; may be repeated.")
+    ] = None,
+    recalibrate: Annotated[
+        bool, Option("--recalibrate", help="Also save the model fitted to this site's rates.")
+    ] = False,
+    analysis: Which = None,
+    id: Id = None,
+    time: Time = None,
+    settings: Settings = None,
+) -> None:
+    """Test a frozen model on another cohort."""
+    groups = [name for text in by or () for name in _split(text) or ()]
+    keys = _keys(
+        settings,
+        where=where,
+        outcome=outcome,
+        by=groups,
+        recalibrate=recalibrate,
+        analysis=analysis,
+        id=id,
+        time=time,
+    )
+    _show(prodroma.validate(model, data, output, **keys))

@@ -1,0 +1,1 @@
+"""Files to a `Cohort`: people, their visits and their variables."""

@@ -1,0 +1,236 @@
+"""Amyloid status from PET or CSF, in a stated order and within a stated window."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Protocol
+
+import numpy as np
+from pydantic import NonNegativeFloat
+
+from prodroma.arrays import Flags, Floats
+from prodroma.cohort.dictionary import facts, variables
+from prodroma.cohort.specs import Listed, Strict
+from prodroma.errors import CohortError, StudyError, UnknownNameError, nearest
+from prodroma.expressions.evaluate import evaluate_condition
+from prodroma.expressions.values import Scope, Values, Visits, fold_name, pick
+
+Cutoff = float | Literal["mixture", "youden"]
+LEAST_FOR_YOUDEN = 10
+
+
+class AmyloidRule(Strict):
+    """The [amyloid] table of a study file."""
+
+    source: Annotated[tuple[str, ...], Listed] = ()
+    assay: str | dict[str, str] | None = None
+    # A table of them is keyed by measure or by assay.
+    cutoff: Cutoff | dict[str, Cutoff] | None = None
+    estimate: bool = False
+    reference: str | None = None
+    positive: Literal["above", "below"] | None = None
+    window: NonNegativeFloat = 0.5
+    move_baseline: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class AmyloidSource:
+    """A measure as it was applied, and the number of people whose status it decided."""
+
+    measure: str
+    label: str
+    assay: str | None = None
+    positive: Literal["above", "below"] | None = None
+    cutoff: float | None = None
+    basis: str = "as supplied"
+    people: int = 0
+
+    def status(self, values: Floats) -> Floats:
+        if self.cutoff is None:
+            return values
+        is_positive = values > self.cutoff if self.positive == "above" else values < self.cutoff
+        return np.where(np.isnan(values), np.nan, is_positive)
+
+
+class Measures(Scope, Protocol):
+    visits: Visits
+
+    def has(self, name: str) -> bool: ...
+    def assay(self, name: str) -> str | None: ...
+    def lack(self, name: str, *others: str) -> CohortError: ...
+
+
+def _at_baseline(values: Values, visits: Visits, window: float) -> Values:
+    rows = visits.nearest(values.known, 0, (-window, window))
+    censored = None if values.censored is None else values.censored[rows]
+    return replace(values, data=pick(values.data, rows), censored=censored)
+
+
+def _order(rule: AmyloidRule, cohort: Measures) -> list[str]:
+    known = facts("amyloid")
+    groups = {entry["kind"] for entry in known.values()}
+    names = [
+        name
+        for asked in rule.source or known
+        for name in (
+            [n for n in known if known[n]["kind"] == asked.lower()]
+            if asked.lower() in groups
+            else [asked]
+        )
+    ]
+    if not (found := [name for name in names if cohort.has(name)]):
+        error = cohort.lack(*names)
+        if isinstance(error, UnknownNameError):
+            raise UnknownNameError(
+                f"Amyloid status needs a column of status, PET or CSF, such as {', '.join(names[:8])}. {error}"
+            )
+        raise error
+    return found
+
+
+def _by_mixture(values: Values, label: str) -> float:
+    from prodroma.stats.mixture import fit_mixture
+
+    censored = None if values.censored is None else values.censored[values.known]
+    mixture = fit_mixture(values.data[values.known], censored)
+    crossing = mixture.crossing() if mixture and mixture.evidence > 0 else None
+    if crossing is None:
+        raise CohortError(
+            f"{label} does not fall into two groups here, so a mixture gives no cut-off. Set "
+            "[amyloid] cutoff to the assay's own."
+        )
+    return crossing
+
+
+def _by_youden(values: Values, reference: Floats, sign: int, label: str) -> float:
+    from prodroma.stats.cutoffs import CutoffRule, choose_cutoffs
+
+    if not _enough_overlap(values, reference):
+        raise CohortError(
+            f"Youden's cut-off for {label} needs {LEAST_FOR_YOUDEN} positive and {LEAST_FOR_YOUDEN} "
+            "negative people who also have the reference. Set [amyloid] reference, or a cutoff."
+        )
+    both = values.known & ~np.isnan(reference)
+    return sign * float(
+        choose_cutoffs(reference[both] == 1, sign * values.data[both], [CutoffRule("youden")])[0]
+    )
+
+
+def _enough_overlap(values: Values, reference: Floats) -> bool:
+    return all(
+        (values.known & (reference == status)).sum() >= LEAST_FOR_YOUDEN for status in (0, 1)
+    )
+
+
+def _assay(rule: AmyloidRule, name: str, cohort: Measures, alone: bool) -> str | None:
+    published = facts("amyloid").get(name, {}).get("cutoffs", {})
+    stated = rule.assay.get(name) if isinstance(rule.assay, dict) else rule.assay
+    listed = next(
+        (assay for assay in published if stated and fold_name(assay) == fold_name(stated)), None
+    )
+    own = cohort.assay(name) or facts("amyloid").get(name, {}).get("assay")
+    if listed and own and listed != own:
+        raise StudyError(
+            f"[amyloid] assay is {stated!r}, but this cohort's {name} is {own!r}. Remove the key."
+        )
+    return listed or own or (stated if alone or isinstance(rule.assay, dict) else None)
+
+
+def _source(
+    rule: AmyloidRule, name: str, values: Values, reference: Floats, assay: str | None
+) -> AmyloidSource | None:
+    """`None` where the measure has no cut-off."""
+    label = variables()[name].label if name in variables() else name
+    if values.kind == "flag" or (name not in variables() and values.is_yes_no):
+        return AmyloidSource(name, label)
+    if values.kind != "number" or not (values.worse or rule.positive):
+        raise StudyError(
+            f'[amyloid] source {name!r} must be a number, with positive = "above" or "below".'
+        )
+    positive = (
+        {"higher": "above", "lower": "below"}[values.worse] if values.worse else rule.positive
+    )
+    published = facts("amyloid").get(name, {})
+    cutoff = (
+        rule.cutoff.get(name, rule.cutoff.get(assay or ""))
+        if isinstance(rule.cutoff, dict)
+        else rule.cutoff
+    )
+    basis = "stated in the study"
+    if cutoff is None and assay in published.get("cutoffs", {}):
+        cutoff, basis = published["cutoffs"][assay], published["source"]
+    if cutoff is None and rule.estimate:
+        cutoff = "youden" if _enough_overlap(values, reference) else "mixture"
+    if cutoff == "mixture":
+        cutoff, basis = _by_mixture(values, label), "Gaussian mixture of this cohort"
+    elif cutoff == "youden":
+        cutoff = _by_youden(values, reference, 1 if positive == "above" else -1, label)
+        basis = f"Youden's index against {rule.reference or 'the measures before it'}"
+    return (
+        None
+        if cutoff is None
+        else AmyloidSource(name, label, assay, positive, float(cutoff), basis)
+    )  # type: ignore[arg-type]
+
+
+def _no_cutoff(name: str, assay: str | None) -> CohortError:
+    published = list(facts("amyloid").get(name, {}).get("cutoffs", {}))
+    listed = f"assay to one of {', '.join(published)}, or " if published else ""
+    said = (
+        f"{assay!r} has no published cut-off here{nearest(assay, published)}"
+        if assay
+        else "that is not known"
+    )
+    return CohortError(
+        f"A cut-off for {name} belongs to one assay, or one tracer and reference region, and {said}. "
+        f'Under [amyloid] set {listed}cutoff to a number or "mixture" (with fit: --set amyloid.cutoff=...).'
+    )
+
+
+def amyloid_status(
+    rule: AmyloidRule, cohort: Measures, notes: list[str]
+) -> tuple[Values, list[AmyloidSource]]:
+    """Each person's status from the first measure that they have."""
+    names = _order(rule, cohort)
+    if isinstance(rule.cutoff, float) and len(names) > 1:
+        raise StudyError(
+            f"[amyloid] has one cutoff, but the cohort has {' and '.join(names)}. Set source to one of them."
+        )
+    status, used, lineage = np.full(cohort.size(False), np.nan), [], frozenset({"amyloid"})
+    unusable: list[tuple[str, str | None]] = []
+    for name in names:
+        values = _at_baseline(cohort.lookup(name, True), cohort.visits, rule.window)
+        decides: Flags = values.known & np.isnan(status)
+        if not (decides.any() or rule.move_baseline):
+            continue
+        reference = evaluate_condition(rule.reference, cohort).data if rule.reference else status
+        assay = _assay(rule, name, cohort, len(names) == 1)
+        if not (source := _source(rule, name, values, reference, assay)):
+            unusable.append((name, assay))
+            continue
+        status = np.where(decides, source.status(values.data), status)
+        used.append(replace(source, people=int(decides.sum())))
+        lineage |= values.sources
+    if unusable and (not used or unusable[0][0] in rule.source):
+        raise _no_cutoff(*unusable[0])
+    notes += [
+        f"{name} was not used for amyloid status: it has no known cut-off." for name, _ in unusable
+    ]
+    return Values(
+        status, "flag", sources=lineage, synonyms=variables()["amyloid_status"].synonyms
+    ), used
+
+
+def moved_baseline(
+    status: Values, used: list[AmyloidSource], cohort: Measures
+) -> tuple[Visits, Values]:
+    """People with no status start again at the nearest visit with a measure and the same diagnosis."""
+    visits, diagnosis = cohort.visits, cohort.lookup("diagnosis", True).data
+    by_visit = np.full(diagnosis.size, np.nan)
+    for source in reversed(used):
+        measured = source.status(cohort.lookup(source.measure, True).data)
+        by_visit = np.where(np.isnan(measured), by_visit, measured)
+    same = diagnosis == diagnosis[visits.baseline][visits.person]
+    rows = visits.nearest(same & ~np.isnan(by_visit), 0, (-np.inf, np.inf))
+    moves = ~status.known & (rows >= 0)
+    baseline = np.where(moves, rows, visits.baseline)
+    moved = Visits(visits.person, visits.time - visits.time[baseline][visits.person], baseline)
+    return moved, replace(status, data=np.where(moves, by_visit[baseline], status.data))

@@ -1,0 +1,284 @@
+"""A cohort: its people, and the meaning of each name that an expression may use."""
+
+import keyword
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import pandas as pd
+
+from prodroma.cohort.amyloid import AmyloidRule, AmyloidSource, amyloid_status, moved_baseline
+from prodroma.cohort.dictionary import candidates, family, variables
+from prodroma.cohort.sources.fields import Field
+from prodroma.cohort.sources.layouts import tables_holding
+from prodroma.cohort.store import Store
+from prodroma.cohort.tables.discovery import Inputs
+from prodroma.errors import CohortError, UnknownNameError, nearest
+from prodroma.expressions.evaluate import evaluate, evaluate_condition
+from prodroma.expressions.syntax import parse
+from prodroma.expressions.values import Values, Visits
+
+Meaning = tuple[Literal["derived", "amyloid", "variable", "column"], str]
+MOST_HEADERS_SHOWN = 25
+
+
+@dataclass
+class Cohort:
+    """`bindings` holds names to what they meant when a model was fitted: a variable, or a column."""
+
+    inputs: Inputs
+    store: Store
+    rule: AmyloidRule = field(default_factory=AmyloidRule)
+    derived: Mapping[str, str] = field(default_factory=dict)
+    bindings: Mapping[str, str | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.visits = self.store.timeline.visits
+        self._deriving: list[str] = []
+        self._derived: dict[tuple[str, bool], Values] = {}
+        if self.rule.move_baseline:
+            status, used = self.amyloid
+            self.visits, moved = moved_baseline(status, used, self)
+            self.amyloid = moved, used
+            self._derived.clear()
+            if count := int(moved.known.sum() - status.known.sum()):
+                self.notes.append(
+                    f"For {count} people, baseline was moved to the nearest visit with an amyloid "
+                    "measure and the same diagnosis."
+                )
+
+    @property
+    def ids(self) -> pd.Index:
+        return self.store.timeline.ids
+
+    @property
+    def notes(self) -> list[str]:
+        return self.store.notes
+
+    @property
+    def name(self) -> str:
+        names = list(dict.fromkeys(part.table.name for part in self.store.parts))
+        return names[0] if len(names) == 1 else f"The cohort ({len(names)} tables)"
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.store.holders("simulated"))
+
+    @cached_property
+    def amyloid(self) -> tuple[Values, list[AmyloidSource]]:
+        self._deriving.append("amyloid")
+        try:
+            return amyloid_status(self.rule, self, self.notes)
+        finally:
+            self._deriving.pop()
+
+    @property
+    def amyloid_sources(self) -> list[AmyloidSource]:
+        """Empty unless something has asked for amyloid status."""
+        return self.amyloid[1] if "amyloid" in vars(self) else []
+
+    def quoted(self, text: str) -> str:
+        """An expression; a header that stands alone needs no backticks."""
+        text = text.strip()
+        is_header = any(
+            text.casefold() == header.casefold() for _, header in self.store.holders(text)
+        )
+        return f"`{text}`" if is_header and not _is_name(text) else text
+
+    def evaluate(self, text: str, by_visit: bool = False) -> Values:
+        return evaluate(self.quoted(text), self, by_visit)
+
+    def condition(self, text: str) -> Values:
+        return evaluate_condition(self.quoted(text), self)
+
+    def meaning(self, name: str) -> Meaning | None:
+        bare, store = name.strip("`"), self.store
+        is_column = bool(store.holders(bare))
+        if name in self.bindings:
+            if variable := self.bindings[name]:
+                return ("variable", variable) if store.has(variable) else None
+            if (is_column and not store.supplied(bare)) or (is_column and bare in variables()):
+                return "column", bare
+        if not (is_column and name != bare):
+            if bare in self.derived and bare not in self._deriving:
+                return "derived", bare
+            if bare.lower() == "amyloid":
+                return (
+                    ("variable", "amyloid_status")
+                    if "amyloid" in self._deriving and store.has("amyloid_status")
+                    else ("amyloid", "amyloid")
+                )
+            for spelling in (bare, bare.lower()):
+                if store.has(spelling):
+                    return "variable", spelling
+            if any(s.variable == bare.lower() and not s.doubt.usable for s in store.suspects()):
+                return None
+        if is_column:
+            fed = store.feeding(bare)
+            if len({variable for variable, _ in fed}) == 1 and _is_verbatim(fed[0][1]):
+                return "variable", fed[0][0]
+            return "column", bare
+        return next((("variable", v.name) for v in candidates(bare)[0] if store.has(v.name)), None)
+
+    def has(self, name: str) -> bool:
+        match self.meaning(name):
+            case "derived", key:
+                self._deriving.append(key)
+                found = self.has_all(self.derived[key])
+                self._deriving.pop()
+                return found
+            case "amyloid", _:
+                return "amyloid" not in self._deriving
+        return self.meaning(name) is not None
+
+    def has_all(self, text: str) -> bool:
+        return all(map(self.has, parse(self.quoted(text)).names))
+
+    def bindings_of(self, texts: Iterable[str]) -> tuple[dict[str, str | None], dict[str, str]]:
+        """What each name in these expressions means here, and the derived variables they use."""
+        bound: dict[str, str | None] = {}
+        derived: dict[str, str] = {}
+        for name in (name for text in texts for name in parse(self.quoted(text)).names):
+            match self.meaning(name):
+                case "derived", key:
+                    self._deriving.append(key)
+                    inner = self.bindings_of([self.derived[key]])
+                    self._deriving.pop()
+                    bound |= {n: v for n, v in inner[0].items() if n not in self.derived}
+                    derived |= inner[1] | {key: self.quoted(self.derived[key])}
+                case "variable", key:
+                    bound[name] = key
+                case "column", _:
+                    bound[name] = None
+        return bound, derived
+
+    def assay(self, name: str) -> str | None:
+        meaning = self.meaning(name)
+        return self.store.assay(meaning[1]) if meaning and meaning[0] == "variable" else None
+
+    def _related(self, *names: str) -> frozenset[str]:
+        bare = (self.bindings.get(name) or name.strip("`") for name in names)
+        inner = [
+            n
+            for name in bare
+            for n in (parse(self.derived[name]).names if name in self.derived else [name])
+        ]
+        return frozenset().union(
+            *(family(name.lower()) for name in inner if not self.store.has(name))
+        )
+
+    def _download(self, related: frozenset[str]) -> str | None:
+        known = [part.layout for part in self.store.parts if part.layout]
+        present = {layout.name for layout in known}
+        tables = (
+            [t for t in tables_holding(known[0].study, related) if t not in present]
+            if known
+            else []
+        )
+        return f"Download {known[0].study}'s table {' or '.join(tables[:4])}." if tables else None
+
+    def mend(self, name: str) -> str | None:
+        """How to get a variable that is lacking, in words that hold no cell of the data."""
+        related = self._related(name)
+        if suspect := next((s for s in self.store.suspects() if s.variable in related), None):
+            return f"Column {suspect.header!r} is not used as {suspect.variable}: {suspect.doubt.reason}."
+        return self._download(related)
+
+    def lack(self, name: str, *others: str) -> CohortError:
+        """Why a name, or any of several, cannot be used."""
+        related = self._related(name, *others)
+        name = self.bindings.get(name) or name.strip("`")
+        if suspect := next((s for s in self.store.suspects() if s.variable in related), None):
+            return suspect.doubt
+        if download := self._download(related):
+            return UnknownNameError(
+                f"{self.name} has {'none of these' if others else f'no {name}'}. {download}"
+            )
+        headers = list(dict.fromkeys(h for p in self.store.parts for h in p.table.headers if h))
+        usable = [*headers, *self.derived, *filter(self.store.has, variables())]
+        shown = ", ".join(headers[:MOST_HEADERS_SHOWN]) + (
+            ", ..." if len(headers) > MOST_HEADERS_SHOWN else ""
+        )
+        hint = ("" if others else nearest(name, usable)) or f" Its columns are: {shown}."
+        missing = "none of these" if others else f"no column {name!r}"
+        mend = (
+            f' If it has another name, set {name} = "that name" under [columns].'
+            if name in variables()
+            else ""
+        )
+        return UnknownNameError(f"{self.name} has {missing}.{hint}{mend}")
+
+    def size(self, by_visit: bool) -> int:
+        return (self.visits.person if by_visit else self.visits.baseline).size
+
+    def lookup(self, name: str, by_visit: bool) -> Values:
+        match self.meaning(name):
+            case None:
+                raise self.lack(name)
+            case "derived", key:
+                return self._derive(key, by_visit)
+            case "amyloid", _:
+                if "amyloid" in self._deriving:
+                    raise CohortError(
+                        "[amyloid] cannot refer to amyloid. Name a measure or a column."
+                    )
+                status = self.amyloid[0]
+                return replace(status, data=status.data[self.visits.person]) if by_visit else status
+            case kind, key:
+                values = self.store.variable(key) if kind == "variable" else self.store.column(key)
+        if by_visit:
+            return values
+        censored = None if values.censored is None else values.censored[self.visits.baseline]
+        return replace(values, data=values.data[self.visits.baseline], censored=censored)
+
+    def _derive(self, name: str, by_visit: bool) -> Values:
+        """Within its own definition, a derived name means the column or variable that it replaces."""
+        if (name, by_visit) not in self._derived:
+            self._deriving.append(name)
+            try:
+                self._derived[name, by_visit] = self.evaluate(self.derived[name], by_visit)
+            finally:
+                self._deriving.pop()
+        return self._derived[name, by_visit]
+
+    def follow_up(self) -> Visits:
+        if reason := self.store.timeline.untimed:
+            raise CohortError(reason)
+        return self.visits
+
+    def label(self, text: str) -> str:
+        """Words for an expression, for a reader."""
+        quoted = self.quoted(text)
+        meaning = (
+            self.meaning(quoted)
+            if _is_name(quoted) or quoted != text.strip() or _is_quoted(quoted)
+            else None
+        )
+        if meaning and meaning[0] == "variable" and meaning[1] in variables():
+            return variables()[meaning[1]].label
+        return meaning[1] if meaning else text
+
+
+def _is_name(text: str) -> bool:
+    return text.isidentifier() and not keyword.iskeyword(text)
+
+
+def _is_quoted(text: str) -> bool:
+    return text.count("`") == 2 and text[0] == text[-1] == "`"
+
+
+def _is_verbatim(source: Field) -> bool:
+    """Whether the variable says just what the column does, so that its header can stand for it."""
+    variable, spec = source.variable, source.spec
+    if variable is None or spec.formula or spec.where:
+        return False
+    if variable.kind == "number":
+        return variable.factor(spec.unit) == 1
+    cells = source.rows.raw(source.headers[0])
+    labels = cells.labels[cells.filled]
+    if variable.kind == "category" and not cells.numbers.unreadable.any():
+        return False
+    return variable.kind == "text" or all(
+        variable.spelling(label) in variable.synonyms for label in labels
+    )

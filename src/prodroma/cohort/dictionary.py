@@ -1,0 +1,146 @@
+"""The variable dictionary, and the matching of headers to it."""
+
+import re
+import tomllib
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import Any, Literal
+
+from prodroma.expressions.syntax import parse
+from prodroma.expressions.values import Direction, fold_name, fold_text
+
+_YES_NO = {
+    "no": ["n", "0", "false", "negative", "neg", "-", "absent", "unchecked", "nein"],
+    "yes": ["y", "1", "true", "positive", "pos", "+", "present", "checked", "ja"],
+}
+_BRACKETS = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]*)[)\]]")
+_FILLER = re.compile(r"(totalscore|score|total|pgml|ngl)$")
+_SCORE_RANGE = re.compile(r"(0|/)?\W*(?P<top>\d+)\W*(p|pts|points)?|points|score|total|errors|%")
+
+
+@cache
+def facts(name: str) -> dict[str, Any]:
+    return tomllib.loads((files("prodroma.cohort") / "facts" / f"{name}.toml").read_text("utf-8"))
+
+
+@dataclass(frozen=True)
+class Variable:
+    """The keys are explained at the top of facts/variables.toml."""
+
+    name: str
+    label: str
+    group: str = "column"
+    kind: Literal["number", "flag", "category", "text", "date"] = "number"
+    aliases: list[str] = field(default_factory=list)
+    unit: str | None = None
+    units: dict[str, float] = field(default_factory=dict)
+    range: list[float] | None = None
+    worse: Direction | None = None
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    includes: dict[str, list[str]] = field(default_factory=dict)
+    # Letters that a level's spelling may have or lack.
+    ignore: str | None = None
+    # Tables have words of their own for it, so one that is not listed is no error in the file.
+    open: bool = False
+    turns_into_dates: bool = False
+    # One value for a person; or one that grows with time, as age does.
+    constant: bool = False
+    advances: bool = False
+    formula: str | None = None
+    cases: dict[str, str] = field(default_factory=dict)
+    composite: list[str] = field(default_factory=list)
+    fills: bool = False
+    slack: float = 0.01
+    parts: list[str] = field(default_factory=list)
+    default: bool = True
+    unless: str | None = None
+    # What to use as a predictor where a cohort lacks it.
+    stand_ins: list[str] = field(default_factory=list)
+    assay: str | None = None
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The variables that it can be computed from."""
+        texts = [*filter(None, [self.formula]), *self.cases.values(), *self.composite]
+        return list(dict.fromkeys(name for text in texts for name in parse(text).names))
+
+    def spelling(self, label: str) -> str:
+        """The form under which a level is looked up. A final sign is kept: A+ is not A-."""
+        folded = re.sub(self.ignore, "", fold_name(label)) if self.ignore else fold_name(label)
+        if self.kind == "flag" and label[-1:] in "+-":
+            return folded + label[-1:]
+        return label if re.fullmatch(r"-[\d.]+|\d*\.\d+", label) and not self.ignore else folded
+
+    def _spellings(self, *tables: dict[str, list[str]]) -> dict[str, str]:
+        pairs = [
+            (level, word) for t in tables for level, words in t.items() for word in (level, *words)
+        ]
+        return {self.spelling(word): level for level, word in pairs}
+
+    @cached_property
+    def synonyms(self) -> dict[str, str]:
+        return self._spellings(_YES_NO if self.kind == "flag" else {}, self.levels)
+
+    @cached_property
+    def readings(self) -> dict[str, str]:
+        return self._spellings(self.includes) | self.synonyms
+
+    def factor(self, unit: str | None) -> float | None:
+        """From the stated unit to its own; `None` if that is not a unit of it."""
+        if unit is None:
+            return 1.0
+        known = {fold_text(u): f for u, f in ({self.unit or "": 1.0} | self.units).items()}
+        if fold_text(unit) in known:
+            return known[fold_text(unit)]
+        harmless = _SCORE_RANGE.fullmatch(fold_text(unit))
+        if harmless and harmless["top"] and self.range and int(harmless["top"]) != self.range[1]:
+            return None
+        return 1.0 if harmless or self.kind != "number" else None
+
+
+YES_NO = Variable("flag", "yes or no", kind="flag")
+
+
+@cache
+def variables() -> dict[str, Variable]:
+    return {
+        name: Variable(name, group=group, **({"default": False} if group == "item" else {}) | entry)
+        for group, entries in facts("variables").items()
+        for name, entry in entries.items()
+    }
+
+
+@cache
+def aliases() -> dict[str, list[Variable]]:
+    """Several variables may share an alias; the values then decide."""
+    found: dict[str, list[Variable]] = {}
+    for variable in variables().values():
+        for alias in dict.fromkeys(map(fold_name, [variable.name, *variable.aliases])):
+            found.setdefault(alias, []).append(variable)
+    return found
+
+
+@cache
+def family(name: str) -> frozenset[str]:
+    """A variable with all that it is made from."""
+    found, waiting = set(), [name]
+    while waiting:
+        if (next_name := waiting.pop()) not in found and next_name in variables():
+            found.add(next_name)
+            waiting += variables()[next_name].inputs + variables()[next_name].parts
+    return frozenset(found)
+
+
+def split_unit(header: str) -> tuple[str, str | None]:
+    match = _BRACKETS.fullmatch(header)
+    return (match[1], match[2].strip()) if match else (header, None)
+
+
+def candidates(header: str) -> tuple[list[Variable], str | None]:
+    """The variables that a header may name, and the unit that it states."""
+    for stem, unit in ((header, None), split_unit(header)):
+        for folded in (fold_name(stem), _FILLER.sub("", fold_name(stem))):
+            if folded in aliases():
+                return aliases()[folded], unit
+    return [], None

@@ -1,0 +1,65 @@
+"""Dividing people into named groups by the value of an expression."""
+
+import math
+from itertools import product
+
+import numpy as np
+
+from prodroma.arrays import Flags
+from prodroma.cohort.cohort import Cohort
+from prodroma.errors import StudyError
+from prodroma.expressions.values import Values
+
+# Outside private/, no count of a category below this is shown.
+SMALL_COUNT = 5
+MOST_GROUPS = 60
+FEW_VALUES = 5
+
+
+def coarse(value: float, spread: float) -> tuple[float, float]:
+    """Round numbers on either side, so that a median or an extreme gives away nobody's value."""
+    step = 10.0 ** math.floor(math.log10(spread / 5)) if spread > 0 else 1.0
+    low, high = math.floor(value / step + 1e-9) * step, math.ceil(value / step - 1e-9) * step
+    return float(f"{low:.12g}"), float(f"{high:.12g}")
+
+
+def levels_of(values: Values, among: Flags) -> dict[str, Flags] | None:
+    """Each value present, with who has it; `None` for a measurement on a scale."""
+    present = np.unique(values.data[among & values.known])
+    if values.kind == "number" and present.size > FEW_VALUES:
+        return None
+    names = values.levels or (("no", "yes") if values.kind == "flag" else ())
+    return {names[int(v)] if names else f"{v:g}": among & (values.data == v) for v in present}
+
+
+def groups_of(cohort: Cohort, text: str, among: Flags, halves: bool = True) -> dict[str, Flags]:
+    """A measurement on a scale is cut near its median, if `halves`."""
+    values = cohort.evaluate(text)
+    groups = levels_of(values, among) if values.kind != "event" else {}
+    if groups is None and halves:
+        seen = values.data[among & values.known]
+        cut = coarse(float(np.median(seen)), float(np.ptp(seen)))[1]
+        return {
+            f"under {cut:g}": among & (values.data < cut),
+            f"{cut:g} or more": among & (values.data >= cut),
+        }
+    if groups is None or len(groups) > min(MOST_GROUPS, max(among.sum() // 2, FEW_VALUES)):
+        raise StudyError(
+            f"{text!r} has too many values to divide people by. Use a category, or a condition such as 'age >= 75'."
+        )
+    return groups
+
+
+def crossed(
+    cohort: Cohort, texts: tuple[str, ...], among: Flags
+) -> list[tuple[dict[str, str], Flags]]:
+    """Every combination that has people."""
+    each = [groups_of(cohort, text, among, halves=False).items() for text in texts]
+    combinations = (
+        (
+            dict(zip(texts, (name for name, _ in chosen), strict=True)),
+            np.logical_and.reduce([among, *(m for _, m in chosen)]),
+        )
+        for chosen in product(*each)
+    )
+    return [(labels, members) for labels, members in combinations if members.any()]

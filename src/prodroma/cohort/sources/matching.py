@@ -1,0 +1,103 @@
+"""Which variable each column of a table holds."""
+
+import re
+from dataclasses import dataclass, field
+
+from prodroma.cohort.decoding import Doubt
+from prodroma.cohort.dictionary import candidates, split_unit, variables
+from prodroma.cohort.sources.fields import Field, Rows, headers_for
+from prodroma.cohort.sources.layouts import Layout
+from prodroma.cohort.specs import Columns, ColumnSpec
+from prodroma.cohort.tables.table import Table
+from prodroma.errors import CohortError
+from prodroma.expressions.values import fold_name
+
+KEYS = ("id", "time", "visit")
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    """A column that may hold a variable, but is not used as one."""
+
+    variable: str
+    header: str
+    doubt: Doubt
+
+
+@dataclass
+class Matches:
+    variables: dict[str, list[Field]] = field(default_factory=dict)
+    suspects: list[Suspect] = field(default_factory=list)
+
+
+def stated_specs(
+    table: Table, layout: Layout | None, columns: Columns
+) -> dict[str, list[tuple[ColumnSpec, list[str]]]]:
+    """What the user and the study's dictionary say of this table, with the headers involved."""
+    specs = dict(layout.variables if layout else {})
+    for name, spec in columns.items():
+        if name in KEYS:
+            continue
+        if not (spec.column or spec.formula):
+            alike = [h for h in table.headers if any(v.name == name for v in candidates(h)[0])]
+            spec = spec.model_copy(update={"column": (name, *alike)})
+        # A user's word holds for every table, so that two columns never feed one variable.
+        specs[name] = (spec,)
+    found = {n: [(s, h) for s in ways if (h := headers_for(table, s))] for n, ways in specs.items()}
+    return {name: ways for name, ways in found.items() if ways}
+
+
+def guessable(table: Table, layout: Layout | None) -> list[str]:
+    """Headers that name a variable. In a study's raw tables, only our own long names count."""
+    if layout is None or layout.aliases:
+        return [header for header in table.headers if candidates(header)[0]]
+    return [header for header in table.headers if "_" in header and header in variables()]
+
+
+def match_columns(rows: Rows, layout: Layout | None, columns: Columns, skip: set[str]) -> Matches:
+    matches, taken = Matches(), set(skip)
+    for name, ways in stated_specs(rows.table, layout, columns).items():
+        for spec, headers in ways:
+            if not (spec.unit or spec.formula) and name in variables():
+                unit = split_unit(headers[0])[1]
+                known = unit and variables()[name].factor(unit)
+                spec = spec.model_copy(update={"unit": unit}) if known else spec
+            source = Field(rows, headers, spec, variables().get(name))
+            if spec.where and not source.cells.counts[source.cells.filled].any():
+                continue
+            matches.variables.setdefault(name, []).append(source)
+            taken |= set() if spec.formula or spec.where else {headers[0]}
+
+    guesses: dict[str, list[Field]] = {}
+    for header in dict.fromkeys(guessable(rows.table, layout)):
+        if header in taken:
+            continue
+        options, unit = candidates(header)
+        fields = [Field(rows, [header], ColumnSpec(unit=unit), v, guessed=True) for v in options]
+        sound = next((f for f in fields if not f.doubt), None)
+        if sound and sound.variable:
+            guesses.setdefault(sound.variable.name, []).append(sound)
+        elif fields[0].doubt:
+            matches.suspects.append(Suspect(options[0].name, header, fields[0].doubt))
+
+    for name, fields in guesses.items():
+        if name in matches.variables or name in columns:
+            continue
+        exact = [f for f in fields if fold_name(split_unit(f.headers[0])[0]) == fold_name(name)]
+        if len(chosen := exact or fields) == 1:
+            matches.variables[name] = chosen
+            continue
+        titles = " and ".join(repr(f.title) for f in fields)
+        error = CohortError(
+            f"{rows.table.name}: both {titles} could be {name}. Under [columns] set "
+            f'{name} = "{fields[0].title}", or the other.'
+        )
+        doubt = Doubt(error, "another column could be the same variable", usable=False)
+        matches.suspects += [Suspect(name, f.headers[0], doubt) for f in fields]
+    return matches
+
+
+def kin(header: str) -> list[str]:
+    """Variables that a column may repeat, as ABETA_bl repeats CSF Aβ42."""
+    stem = re.sub(r"(?i)[_. ](bl|baseline|raw|w1|v1|t0)$", "", header)
+    return [variable.name for variable in candidates(header)[0] or candidates(stem)[0]]

@@ -1,0 +1,253 @@
+"""From a table to parts: rows that each have a person, perhaps a time, and matched columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from prodroma.arrays import Floats
+from prodroma.cohort.dictionary import facts, variables
+from prodroma.cohort.sources import redcap
+from prodroma.cohort.sources.fields import Field, Rows, find_column, headers_for, is_among
+from prodroma.cohort.sources.layouts import ClockKind, Layout
+from prodroma.cohort.sources.matching import Matches, guessable, match_columns, stated_specs
+from prodroma.cohort.sources.timing import VisitKeys, elapsed_years, read_label, visit_keys
+from prodroma.cohort.sources.wide import Wave, find_waves
+from prodroma.cohort.specs import Columns, ColumnSpec
+from prodroma.cohort.tables.cells import Cells
+from prodroma.cohort.tables.table import Table
+from prodroma.errors import CohortError
+
+# The times in years; and, if their unit is unknown, why they only give an order.
+Clock = Callable[[], tuple[Floats, str | None]]
+
+
+@dataclass(eq=False)
+class Part:
+    rows: Rows
+    layout: Layout | None
+    ids: Cells | None
+    matches: Matches
+    visits: VisitKeys | None = None
+    clocks: dict[ClockKind, Clock] = field(default_factory=dict)
+    # The header behind the id, the visits and each clock.
+    keys: dict[str, str] = field(default_factory=dict)
+    # In a wide table, the columns that were measured after baseline.
+    later: frozenset[str] = frozenset()
+    is_wave: bool = False
+    # Rows left out, by reason.
+    set_aside: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def table(self) -> Table:
+        return self.rows.table
+
+    @property
+    def repeats(self) -> str:
+        return self.layout.repeats if self.layout else "refuse"
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.visits or self.clocks)
+
+
+def id_headers(table: Table, layout: Layout | None, columns: Columns) -> list[str]:
+    """The likeliest first."""
+    names = [*(columns["id"].column if "id" in columns else ()), *(layout.id if layout else ())]
+    names += table.headers[:1] if redcap.is_export(table) else []
+    return list(dict.fromkeys(filter(None, map(table.find, names + facts("keys")["ids"]))))
+
+
+def _key_headers(table: Table, layout: Layout | None, columns: Columns) -> dict[str, str]:
+    keys = facts("keys")
+    specs = {
+        "visit": ColumnSpec(column=(*redcap.EVENT, *keys["visits"])),
+        "time": ColumnSpec(column=keys["clocks"]),
+    }
+    if layout:
+        specs = {"visit": ColumnSpec(column=layout.visit)}
+    specs |= {
+        name: columns[name]
+        for name in ("visit", "time")
+        if name in columns and find_column(table, columns[name])
+    }
+    return {name: header for name, spec in specs.items() if (header := find_column(table, spec))}
+
+
+def _preload(table: Table, layout: Layout | None, columns: Columns, wanted: set[str]) -> None:
+    headers = [
+        h
+        for ways in stated_specs(table, layout, columns).values()
+        for _, found in ways
+        for h in found
+    ]
+    headers += [*guessable(table, layout), *id_headers(table, layout, columns)]
+    headers += [
+        *_key_headers(table, layout, columns).values(),
+        *filter(None, map(table.find, wanted)),
+    ]
+    for spec in layout.clocks.values() if layout else ():
+        headers += headers_for(table, spec) or []
+    names = [
+        *redcap.INSTANCE,
+        *((*layout.visit, *(f.column for f in layout.filters)) if layout else ()),
+    ]
+    table.preload([*headers, *filter(None, map(table.find, names))] or table.headers[:1])
+
+
+def _kept_rows(
+    table: Table, layout: Layout | None, id_header: str | None
+) -> tuple[Rows, dict[str, int]]:
+    """Without empty rows, a row of totals, and what the study's own filters drop."""
+    columns = list(table.loaded.values())
+    kept = np.zeros(columns[0].rows.size, dtype=bool)
+    for cells in [table.loaded[id_header], *columns] if id_header else columns:
+        if kept.all():
+            break
+        kept |= cells.filled[cells.codes]
+    if not kept.any():
+        raise CohortError(
+            f"{table.name} has column names but no rows. Export it again with the people."
+        )
+    set_aside, last = {}, np.flatnonzero(kept)[-1]
+    leading = (table.loaded.get(header) for header in (id_header or "", table.headers[0]))
+    if any(
+        c and str(c.distinct[c.codes[last]]).strip(" :").lower() in facts("keys")["totals"]
+        for c in leading
+    ):
+        kept[last], set_aside["a row of totals"] = False, 1
+    for rule in layout.filters if layout else ():
+        if header := table.find(rule.column):
+            among = is_among(table.cells(header), rule.drop or rule.keep)
+            if (dropped := kept & (among if rule.drop else ~among)).any():
+                set_aside[rule.reason] = int(dropped.sum())
+                kept &= ~dropped
+    rows = Rows(
+        table, None if kept.all() else np.flatnonzero(kept), layout.missing if layout else ()
+    )
+    return rows, set_aside
+
+
+def _from_field(source: Field) -> tuple[Floats, str | None]:
+    return source.read().data, None
+
+
+def _elapsed(
+    rows: Rows, header: str, spec: ColumnSpec, pattern: str | None
+) -> tuple[Floats, str | None]:
+    cells = rows.cells(header, spec)
+    if pattern:
+        cells = replace(cells, distinct=pa.array(cells.texts.str.extract(pattern)[0], pa.string()))
+    return elapsed_years(cells, spec.unit)
+
+
+def _add_clock(part: Part, kind: ClockKind, spec: ColumnSpec) -> None:
+    if not (headers := headers_for(part.table, spec)):
+        return
+    part.keys[kind] = ", ".join(headers)
+    if kind == "elapsed":
+        pattern = part.layout.elapsed_pattern if part.layout else None
+        part.clocks[kind] = partial(_elapsed, part.rows, headers[0], spec, pattern)
+    else:
+        source = Field(part.rows, headers, spec, variables()[kind])
+        part.clocks[kind] = partial(_from_field, source)
+        part.matches.variables.setdefault(kind, [source])
+
+
+def _kind_of_time(part: Part, header: str) -> ClockKind | None:
+    """What a column that the user called the time holds; `None` for labels of visits."""
+    cells = part.rows.raw(header)
+    if any(header in source.headers for source in part.matches.variables.get("age", [])):
+        return "age"
+    if any(header in source.headers for source in part.matches.variables.get("date", [])):
+        return "date"
+    worded = cells.labels[cells.numbers.unreadable]
+    if len(worded) <= cells.filled.sum() / 2:
+        return "elapsed"
+    return (
+        "date"
+        if worded.str.contains(r"\d\D+\w+\W+\d|^\d\d\w{3}\d{4}").all()
+        and not read_label(worded.iloc[0])
+        else None
+    )
+
+
+def _add_timing(part: Part, columns: Columns, repeated: bool) -> None:
+    headers = _key_headers(part.table, part.layout, columns)
+    visit_spec = columns.get("visit", ColumnSpec())
+    if "time" in columns and find_column(part.table, columns["time"]):
+        if not columns["time"].codes and (kind := _kind_of_time(part, headers["time"])):
+            _add_clock(part, kind, columns["time"])
+        else:
+            headers["visit"], visit_spec = headers["time"], columns["time"]
+    elif part.layout:
+        for kind, spec in part.layout.clocks.items():
+            _add_clock(part, kind, columns.get("date", spec) if kind == "date" else spec)
+    else:
+        if "time" in headers:
+            _add_clock(part, "elapsed", ColumnSpec(column=(headers["time"],)))
+        clocks: tuple[ClockKind, ...] = ("date", "age") if repeated else ("date",)
+        for kind in clocks:
+            for source in part.matches.variables.get(kind, []):
+                part.clocks[kind], part.keys[kind] = partial(_from_field, source), source.title
+    if "visit" in headers and not part.is_wave:
+        cells = part.rows.raw(headers["visit"])
+        part.visits = visit_keys(cells, part.layout, visit_spec.codes, bool(part.clocks))
+        part.keys["visit"] = headers["visit"]
+    # Old rows of a study have only its second column of visit codes.
+    for name in part.layout.visit[1:] if part.layout and part.visits else ():
+        if part.visits and (header := part.table.find(name)):
+            other = visit_keys(part.rows.raw(header), part.layout, {}, True) or part.visits
+            blank = ~part.rows.raw(headers["visit"]).filled[part.rows.raw(headers["visit"]).codes]
+            part.visits.keys[blank], part.visits.screening[blank] = (
+                other.keys[blank],
+                other.screening[blank],
+            )
+    instance = find_column(part.table, ColumnSpec(column=redcap.INSTANCE))
+    if part.visits and instance:
+        part.visits.keys[~is_among(part.rows.raw(instance), ("", "1"))] = np.nan
+
+
+def _wave_part(whole: Part, wave: Wave, columns: Columns) -> Part:
+    table = wave.table(whole.table) if wave.headers else whole.table
+    rows = replace(whole.rows, table=table)
+    matches = match_columns(rows, None, columns, set()) if wave.headers else Matches()
+    visits = VisitKeys.of([wave.label], np.zeros(whole.rows.size(), np.int64))
+    part = Part(rows, None, whole.ids, matches, visits, is_wave=True)
+    _add_timing(part, columns, repeated=bool(wave.headers) and not wave.label.is_time)
+    return part
+
+
+def read_parts(
+    table: Table,
+    layout: Layout | None,
+    columns: Columns,
+    id_header: str | None,
+    wanted: set[str],
+    alone: bool,
+) -> list[Part]:
+    """One part, or for a wide table one more for each wave."""
+    _preload(table, layout, columns, wanted)
+    if redcap.is_export(table):
+        redcap.blank_unopened_checkboxes(table)
+    rows, set_aside = _kept_rows(table, layout, id_header)
+    ids = rows.raw(id_header) if id_header else None
+    if ids and ids.counts[~ids.filled].any():
+        raise ids.fault(
+            ~ids.filled, "is no identifier, yet the row has values. Fill it in, or remove the row."
+        )
+    repeated = bool(ids and ids.counts.max(initial=0) > 1)
+    waves = [] if layout or repeated else find_waves(table, columns)
+    skip = {header for wave in waves for header in wave.headers.values()} | {id_header or ""}
+    part = Part(rows, layout, ids, match_columns(rows, layout, columns, skip), set_aside=set_aside)
+    part.keys = {"id": id_header} if id_header else {}
+    if waves:
+        part.later = frozenset(
+            h for w in waves if w.label.key > waves[0].label.key for h in w.headers.values()
+        )
+        return [part, *(_wave_part(part, wave, columns) for wave in waves)]
+    if not (layout and layout.static) and (repeated or not alone):
+        _add_timing(part, columns, repeated)
+    return [part]

@@ -1,0 +1,1 @@
+"""Files to tables of cells. Nothing here knows what a column means."""

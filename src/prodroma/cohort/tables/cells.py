@@ -1,0 +1,198 @@
+"""One column as it stands in the file, and the readings of it as text, numbers or dates.
+
+Each distinct cell is read once, so a long column costs little more than its codes.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prodroma.arrays import Flags, Floats, Ints
+from prodroma.errors import CohortError
+
+MISSING_WORDS = (
+    *("", "na", "n/a", "n.a.", "nan", "null", ".", "-", "--", "–", "—", "?", "<na>", "nat"),
+    *(
+        "#n/a",
+        "#null!",
+        "#div/0!",
+        "#value!",
+        "#num!",
+        "missing",
+        "unknown",
+        "not done",
+        "nd",
+        "n.d.",
+    ),
+)
+# 12,5 and 0,125 can only have a decimal comma; 1,250 may have a thousands comma.
+SURE_DECIMAL = r"[+-]?(?:\d*{0}(?:\d{{1,2}}|\d{{4,}})|(?:0|\d{{4,}}){0}\d+)(?:[eE][+-]?\d+)?"
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
+_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
+_PLAIN_DATES = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y"),
+    *("%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%Y%m%d", "%Y-%m", "%m/%Y"),
+)
+DAYS_A_YEAR = 365.25
+_SPREADSHEET_1970 = 25569
+
+
+class Numbers(NamedTuple):
+    """For each distinct cell. `censored` is 1 for `>1700` and -1 for `<200`."""
+
+    values: Floats
+    censored: Floats
+    unreadable: Flags
+
+
+@dataclass(frozen=True)
+class Cells:
+    """`codes` index `distinct`, whose last entry stands for an empty cell.
+
+    `rows` count as a spreadsheet does. `decimal` is the mark that the rest of the file uses.
+    """
+
+    table: str
+    header: str
+    rows: Ints
+    codes: np.ndarray
+    distinct: pa.Array
+    decimal: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        table: str,
+        header: str,
+        rows: Ints,
+        column: pa.ChunkedArray,
+        decimal: str | None = None,
+    ) -> "Cells":
+        if not pa.types.is_dictionary(column.type):
+            numeric = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+            column = (column if numeric else column.cast(pa.string())).dictionary_encode()
+        encoded = column.unify_dictionaries().combine_chunks()
+        distinct = pa.concat_arrays([encoded.dictionary, pa.nulls(1, encoded.dictionary.type)])
+        codes = encoded.indices.cast(pa.int32()).fill_null(len(distinct) - 1).to_numpy()
+        return cls(table, header, rows, codes, distinct, decimal)
+
+    def keep(self, rows: Flags | Ints) -> "Cells":
+        return replace(self, rows=self.rows[rows], codes=self.codes[rows])
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.codes, minlength=len(self.distinct))
+
+    @cached_property
+    def texts(self) -> pd.Series:
+        """Trimmed, in one Unicode form, and empty where the cell says that it is missing."""
+        texts = self.distinct.cast(pa.string()).fill_null("")
+        if not pc.all(pc.string_is_ascii(texts)).as_py():
+            texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
+        texts = pc.utf8_trim(texts, ' \t\r\n\0"\ufeff')
+        # Beside a plus, a minus is a result.
+        has_plus = pc.any(pc.equal(texts, "+")).as_py()
+        words = pa.array([word for word in MISSING_WORDS if word != "-" or not has_plus])
+        return pc.if_else(pc.is_in(pc.utf8_lower(texts), words), "", texts).to_pandas()
+
+    @cached_property
+    def filled(self) -> Flags:
+        return (self.texts != "").to_numpy()
+
+    @cached_property
+    def labels(self) -> pd.Series:
+        """As `texts`, with 12.0 written 12: a code is the same however it was stored."""
+        return self.texts.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        none = np.zeros(len(self.distinct))
+        if self.decimal != ",":
+            with suppress(pa.ArrowInvalid):
+                values = self.distinct.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+                return Numbers(np.where(np.isinf(values), np.nan, values), none, np.isinf(values))
+        sides = (
+            self.texts.str[:1].map({">": 1.0, "≥": 1.0, "<": -1.0, "≤": -1.0}).fillna(0).to_numpy()
+        )
+        is_strict = self.texts.str.match("[<>][^=]").to_numpy()
+        bare = self.texts.str.replace(r"^[<>≤≥]=?\s*", "", regex=True)
+        bare = bare.where(
+            ~bare.str.fullmatch(_GROUPED.format("[ ']", "[.,]")),
+            bare.str.replace("[ ']", "", regex=True),
+        )
+        decimal, thousands = (",", r"\.") if self._has_decimal_comma(bare) else (r"\.", ",")
+        grouped = bare.str.fullmatch(_GROUPED.format(thousands, decimal))
+        bare = bare.where(~grouped, bare.str.replace(thousands, "", regex=True)).str.replace(
+            ",", "."
+        )
+        values = bare.where(bare.str.fullmatch(_NUMBER)).astype(float).to_numpy()
+        values = np.where(np.isinf(values), np.nan, values)
+        # Just past the limit, so that `<200` is below a cut-off of 200.
+        values = np.where(is_strict, np.nextafter(values, values + sides), values)
+        return Numbers(values, np.where(np.isnan(values), 0, sides), np.isnan(values) & self.filled)
+
+    def _has_decimal_comma(self, bare: pd.Series) -> bool:
+        comma = bare.str.fullmatch(SURE_DECIMAL.format(",") + r"|[+-]?\d+(?:\.\d{3})+,\d+").any()
+        point = bare.str.fullmatch(SURE_DECIMAL.format(r"\.") + r"|[+-]?\d+(?:,\d{3})+\.\d+").any()
+        if comma != point:
+            return bool(comma)
+        unclear = bare.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").to_numpy()
+        if unclear.any() and (comma or not self.decimal):
+            raise self.fault(
+                unclear,
+                "could have a decimal comma or a thousands comma. Save the numbers with a decimal "
+                "point and no thousands marks.",
+            )
+        return self.decimal == "," and not point
+
+    def years(self, spelling: str | None = None, missing: tuple[str, ...] = ()) -> Floats:
+        """Each distinct cell as a date, in years from 1970."""
+        blank = self.labels.isin(missing) | (self.labels == "")
+        texts = self.labels.where(~blank).str.replace(r"[T ]\d\d?:\d\d.*$", "", regex=True)
+
+        def read(*spellings: str) -> Floats:
+            days = np.full(len(texts), np.nan)
+            for each in spellings:
+                if not (np.isnan(days) & ~blank).any():
+                    break
+                dates = pd.to_datetime(texts, format=each, errors="coerce")
+                dates = dates.where(dates.dt.year.between(1880, 2100))
+                parsed = ((dates - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(float)
+                days = np.where(np.isnan(days), parsed, days)
+            return days
+
+        days = read(spelling) if spelling else read(*_PLAIN_DATES)
+        if not spelling and (open_ := np.isnan(days) & ~blank.to_numpy()).any():
+            serial = texts.where(texts.str.fullmatch(r"\d{5}(\.\d+)?")).astype(float).to_numpy()
+            orders = sorted(
+                (read(*_DAY_FIRST), read(*_MONTH_FIRST)), key=lambda d: np.isnan(d).sum()
+            )
+            differ = open_ & (np.abs(orders[0] - orders[1]) > 0)
+            if differ.any() and np.isnan(orders[0]).sum() == np.isnan(orders[1]).sum():
+                raise self.fault(
+                    differ,
+                    "could have the day or the month first. Write dates as 2024-01-31, or under "
+                    f'[columns] set date = {{ column = "{self.header}", format = "%d/%m/%Y" }}.',
+                )
+            days = np.fmax(days, np.fmax(orders[0], serial - _SPREADSHEET_1970))
+        if (wrong := np.isnan(days) & ~blank.to_numpy() & (self.counts > 0)).any():
+            raise self.fault(wrong, "is not a date like the others. Write it as 2024-01-31.")
+        return days / DAYS_A_YEAR
+
+    def fault(self, wrong: Flags, problem: str) -> CohortError:
+        """Names the first row that holds one of the `wrong` distinct cells."""
+        at = np.flatnonzero(wrong[self.codes])
+        first = at[0] if at.size else 0
+        shown = str(self.texts.iloc[self.codes[first]])[:60]
+        others = f" {at.size - 1:,} more row{'s' * (at.size > 2)} like it." if at.size > 1 else ""
+        return CohortError(
+            f"{self.table}, column {self.header!r}, row {self.rows[first]}: {shown!r} {problem}{others}"
+        )

@@ -1,0 +1,145 @@
+"""CSV and TSV files, streamed so that memory follows the columns kept, not the file."""
+
+import csv
+import io
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from prodroma.arrays import Ints
+from prodroma.cohort.tables.cells import SURE_DECIMAL
+from prodroma.cohort.tables.limits import MOST_ROWS, refuse_over
+from prodroma.cohort.tables.table import ROWS_SEARCHED, Table, find_header
+from prodroma.errors import CohortError
+
+SAMPLE_BYTES = 4 << 20
+SMALL_BYTES = 16 << 20
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+
+
+@dataclass
+class _Stream:
+    path: Path
+    name: str
+    encoding: str
+    separator: str
+    lines_above: int
+    width: int
+    notes: list[str]
+
+    def __call__(self, positions: list[int]) -> tuple[Ints, list[pa.ChunkedArray]]:
+        skipped: list[int] = []
+        ragged: list[pyarrow.csv.InvalidRow] = []
+
+        def on_odd_row(row: pyarrow.csv.InvalidRow) -> str:
+            if row.actual_columns > 1 and row.text.strip(f' "{self.separator}'):
+                ragged.append(row)
+                return "error"
+            skipped.append(row.number)
+            return "skip"
+
+        names = [str(position) for position in range(self.width)]
+        kept = [names[position] for position in positions]
+        batches, n_rows = [], 0
+        try:
+            with pyarrow.csv.open_csv(
+                self.path,
+                pyarrow.csv.ReadOptions(
+                    column_names=names,
+                    skip_rows=self.lines_above,
+                    encoding=self.encoding,
+                    use_threads=False,
+                    block_size=2 << 20,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=on_odd_row,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    include_columns=kept,
+                    column_types=dict.fromkeys(kept, pa.dictionary(pa.int32(), pa.string())),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            ) as reader:
+                for batch in reader:
+                    batches.append(batch)
+                    n_rows += batch.num_rows
+                    refuse_over(self.name, n_rows, MOST_ROWS, "rows")
+                columns = pa.Table.from_batches(batches, reader.schema).columns
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            if not ragged:
+                raise CohortError(
+                    f"{self.name} cannot be read ({error}). Save it as CSV UTF-8."
+                ) from None
+            raise CohortError(
+                f"{self.name}, row {ragged[0].number}: it has {ragged[0].actual_columns} fields, but "
+                f"the header has {self.width}. Add or remove a separator ({self.separator!r}), or put "
+                "quotes around a cell that holds one."
+            ) from None
+        if skipped:
+            self.notes[:] = [
+                f"{self.name}: {len(skipped)} line(s) that are not rows of the table were skipped."
+            ]
+        rows = self.lines_above + 1 + np.arange(n_rows + len(skipped))
+        return np.setdiff1d(rows, skipped)[:n_rows], columns
+
+
+def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
+    """The first rows, each with the line on which it ends."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+    rows = []
+    with suppress(csv.Error):
+        for row in islice(reader, 5 * ROWS_SEARCHED):
+            rows.append((reader.line_num, [cell.strip() for cell in row]))
+    return [(line, row) for line, row in rows if any(row)]
+
+
+def _header_words(rows: list[tuple[int, list[str]]]) -> int:
+    return len(rows[find_header([row for _, row in rows[:ROWS_SEARCHED]])][1]) if rows else 0
+
+
+def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
+    widths = Counter(len(row) for _, row in rows)
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def read_delimited(path: Path, name: str) -> list[Table]:
+    with path.open("rb") as file:
+        sample = file.read(SAMPLE_BYTES)
+    if len(sample) == SAMPLE_BYTES:
+        sample = sample[: sample.rfind(b"\n")]
+    guess = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1).best()
+    if guess is None:
+        raise CohortError(f"{name} is not a text table. Save it as CSV or Excel.")
+    text = str(guess)
+    splits = {separator: _split(text, separator) for separator in ",;\t|"}
+    # The right separator cuts both the header and the rows; decimal commas cut only the rows.
+    separator = max(splits, key=lambda s: min(_header_words(splits[s]), _usual_width(splits[s])))
+    if not (rows := splits[separator]):
+        raise CohortError(f"{name} is empty. It needs a row of column names, then the people.")
+    at = find_header([row for _, row in rows[:ROWS_SEARCHED]])
+    (line, headers), below = rows[at], rows[at + 1 :]
+    if not below:
+        raise CohortError(f"{name} has column names but no rows. Export it again with the people.")
+    if not any(cell for _, row in below for cell in row[len(headers) :]):
+        headers = headers + [""] * (_usual_width(below) - len(headers))
+
+    cells = "\n".join({cell for _, row in below for cell in row})
+    marks = {m: len(re.findall(f"(?m)^{SURE_DECIMAL.format(re.escape(m))}$", cells)) for m in ".,"}
+    decimal = max(marks, key=marks.__getitem__) if any(marks.values()) else None
+    notes: list[str] = []
+    encoding = "utf8" if guess.encoding == "utf_8" else guess.encoding
+    stream = _Stream(path, name, encoding, separator, line, len(headers), notes)
+    small = path.stat().st_size <= SMALL_BYTES
+    return [Table(name, headers, stream, decimal, small, notes=notes)]

@@ -1,0 +1,225 @@
+"""Walking a syntax tree over a scope. Missing stays missing, by Kleene's three-valued logic."""
+
+import ast
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from prodroma.arrays import Floats
+from prodroma.errors import UnknownNameError, nearest
+from prodroma.expressions import over_time
+from prodroma.expressions.syntax import Expression, parse
+from prodroma.expressions.values import Scope, Values, fold_name, lineage
+
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_ARITHMETIC: dict[str, Callable[..., Floats]] = {
+    "abs": np.abs,
+    "log": np.log,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "min": lambda *parts: np.minimum.reduce(parts),
+    "max": lambda *parts: np.maximum.reduce(parts),
+    "first_of": lambda *parts: reduce(lambda a, b: np.where(np.isnan(a), b, a), parts),
+}
+MOST_LEVELS_SHOWN = 12
+
+
+def evaluate(text: str, scope: Scope, by_visit: bool = False) -> Values:
+    with np.errstate(all="ignore"):
+        return _Walk(parse(text), scope, by_visit).values(parse(text).tree)
+
+
+def evaluate_condition(text: str, scope: Scope, by_visit: bool = False) -> Values:
+    with np.errstate(all="ignore"):
+        return _Walk(parse(text), scope, by_visit).condition(parse(text).tree)
+
+
+def _join(parts: list[Values], deciding: int) -> Values:
+    """One false part decides `and`, and one true part decides `or`, whatever is missing."""
+    stacked = np.array([part.data for part in parts])
+    undecided = np.where(np.isnan(stacked).any(axis=0), np.nan, 1 - deciding)
+    data = np.where((stacked == deciding).any(axis=0), deciding, undecided)
+    return Values(data, "flag", **lineage(*parts))
+
+
+def _negate(flag: Values) -> Values:
+    return Values(1 - flag.data, "flag", **lineage(flag))
+
+
+def _is_text(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+
+
+class _Walk:
+    def __init__(self, expression: Expression, scope: Scope, by_visit: bool) -> None:
+        self.expression, self.scope, self.by_visit = expression, scope, by_visit
+        self.error = expression.error
+
+    def values(self, node: ast.expr) -> Values:
+        match node:
+            case ast.Name(id=name):
+                return self.scope.lookup(name, self.by_visit)
+            case ast.Constant(value=int() | float() as number):
+                return Values(np.full(self.scope.size(self.by_visit), float(number)))
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return _negate(self.condition(operand))
+            case ast.UnaryOp(op=sign, operand=operand):
+                return self.compute(
+                    np.negative if isinstance(sign, ast.USub) else np.positive, operand
+                )
+            case ast.BinOp(left=left, op=sign, right=right):
+                return self.compute(_OPERATORS[type(sign)], left, right)
+            case ast.BoolOp(op=word, values=parts):
+                return _join([self.condition(part) for part in parts], isinstance(word, ast.Or))
+            case ast.Compare(left=left, ops=signs, comparators=rest):
+                links = zip([left, *rest], signs, rest, strict=False)
+                return _join([self.compare(*link) for link in links], deciding=0)
+            case ast.Call(func=ast.Name(id=name)):
+                return self.call(name, node)
+        raise self.error(f"{ast.unparse(node)} can only be compared with something.")
+
+    def number(self, node: ast.expr) -> Values:
+        values = self.values(node)
+        if values.kind in ("category", "event"):
+            what = "text" if values.kind == "category" else "a time to an event"
+            raise self.error(f"{ast.unparse(node)} holds {what}, not a number.{_levels(values)}")
+        return values
+
+    def condition(self, node: ast.expr) -> Values:
+        values = self.values(node)
+        if not values.is_yes_no:
+            name = ast.unparse(node)
+            example = f"{name} == {values.levels[-1]!r}" if values.levels else f"{name} > 0"
+            raise self.error(f"{name} is not yes or no. Compare it with something: {example}")
+        return values
+
+    def compute(self, function: Callable[..., Floats], *nodes: ast.expr) -> Values:
+        parts = [self.number(node) for node in nodes]
+        data = function(*(part.data for part in parts))
+        usable = np.isfinite(data)
+        if function is operator.pow:
+            usable &= parts[0].known & parts[1].known
+        return Values(np.where(usable, data, np.nan), **lineage(*parts))
+
+    def compare(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> Values:
+        if isinstance(sign, ast.In | ast.NotIn):
+            if not (isinstance(right, ast.Tuple | ast.List) and right.elts):
+                raise self.error("'in' needs a list, as in stage in ('emci', 'lmci').")
+            found = _join(
+                [self.compare(left, ast.Eq(), option) for option in right.elts], deciding=1
+            )
+            return found if isinstance(sign, ast.In) else _negate(found)
+        is_order = not isinstance(sign, ast.Eq | ast.NotEq)
+        if _is_text(left) or _is_text(right):
+            subject, label = (right, left) if _is_text(left) else (left, right)
+            values = self.values(subject)
+            index = self.level(values, subject, ast.literal_eval(label), is_order)
+            parts, sides = [values], [values.data, np.full(values.data.size, index)]
+            sides = sides[::-1] if _is_text(left) else sides
+        else:
+            parts = self.comparable(left, right, is_order)
+            sides = [part.data for part in parts]
+        data = np.where(np.isnan(sides[0] + sides[1]), np.nan, _OPERATORS[type(sign)](*sides))
+        return Values(data, "flag", **lineage(*parts))
+
+    def comparable(self, left: ast.expr, right: ast.expr, is_order: bool) -> list[Values]:
+        first = self.values(left)
+        try:
+            second = self.values(right)
+        except UnknownNameError:
+            if isinstance(right, ast.Name) and first.level_index(right.id) is not None:
+                raise self.error(f"put {right.id} in quotes: {right.id!r}.") from None
+            raise
+        if first.levels and first.levels == second.levels and (first.worse or not is_order):
+            return [first, second]
+        if {first.kind, second.kind} <= {"number", "flag"}:
+            return [first, second]
+        return [self.number(left), self.number(right)]
+
+    def level(self, values: Values, subject: ast.expr, label: str, is_order: bool) -> float:
+        name = ast.unparse(subject)
+        if not values.known.any():
+            return 0.0
+        if values.kind == "flag" and (meaning := values.synonyms.get(fold_name(label) or label)):
+            return float(meaning == "yes")
+        if values.kind != "category":
+            holds = "yes or no" if values.kind == "flag" else "numbers"
+            raise self.error(f"{name} holds {holds}, so it cannot be compared with {label!r}.")
+        if is_order and not values.worse:
+            raise self.error(f"the values of {name} have no order. Use ==, != or in.")
+        index = values.level_index(label)
+        if index is None:
+            raise self.error(
+                f"{name} is never {label!r}.{nearest(label, values.levels)}{_levels(values)}"
+            )
+        return float(index)
+
+    def call(self, name: str, node: ast.Call) -> Values:
+        if name in _ARITHMETIC:
+            return self.compute(_ARITHMETIC[name], *node.args)
+        if name == "missing":
+            values = self.values(node.args[0])
+            return Values(1.0 * ~values.known, "flag", **lineage(values))
+        if self.by_visit:
+            raise self.error(
+                f"{name}() gives one value for a person; it cannot be read at each visit."
+            )
+        if name == "survival":
+            years, happened = self.number(node.args[0]), self.condition(node.args[1])
+            return over_time.survival(years, happened, self.end_sources(node.args[0]))
+        visits, each_visit = self.scope.follow_up(), _Walk(self.expression, self.scope, True)
+        if name == "time_to":
+            return over_time.time_to(each_visit.condition(node.args[0]), visits)
+        series = (each_visit.number if name == "change" else each_visit.values)(node.args[0])
+        if name == "worsens" and not (series.worse or series.is_yes_no):
+            raise self.error(
+                f"it is not known which way {ast.unparse(node.args[0])} gets worse. Use change() "
+                "with a comparison."
+            )
+        function = {"at": over_time.at, "change": over_time.change, "worsens": over_time.worsens}[
+            name
+        ]
+        return function(series, visits, *self.horizon(node))
+
+    def end_sources(self, node: ast.expr) -> frozenset[str]:
+        """What a duration is made from, but for its start, which is known at baseline."""
+        if isinstance(node, ast.BinOp):
+            end = self.end_sources(node.left)
+            return end if isinstance(node.op, ast.Sub) else end | self.end_sources(node.right)
+        return self.values(node).sources
+
+    def horizon(self, node: ast.Call) -> tuple[float, over_time.Window]:
+        try:
+            years = float(ast.literal_eval(node.args[1]))
+            given = ast.literal_eval(node.keywords[0].value) if node.keywords else None
+            low, high = map(float, given) if given is not None else (0.75 * years, 1.25 * years)
+        except (ValueError, TypeError):
+            years = low = high = 0.0
+        if not (years > 0 and 0 <= low <= years <= high):
+            raise self.error(
+                "give the years as a number above 0 and any window around it, as in "
+                "change(mmse, 4, window=(3, 6))."
+            )
+        return years, (low, high)
+
+
+def _levels(values: Values) -> str:
+    # A long list would print the identifiers of a column that holds them.
+    if not 0 < len(values.levels) <= MOST_LEVELS_SHOWN:
+        return ""
+    return f" Its values are {', '.join(map(repr, values.levels))}."

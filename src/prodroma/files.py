@@ -1,0 +1,152 @@
+"""Writing outputs: whole or not at all, and never over an input or a stranger's file."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock, Timeout
+
+from prodroma.errors import OutputError
+
+PRIVATE = "private"
+# Lists what the last run wrote, and so what the next may replace.
+MANIFEST = ".prodroma-files.json"
+RESULTS = "results.json"
+
+
+@contextmanager
+def explained(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(
+            f"Cannot write {target}: {error.strerror or error}. Free some space, close the file if "
+            "another program has it open, or choose another place."
+        ) from error
+
+
+def _is_among(path: Path, others: Iterable[Path]) -> bool:
+    return path.exists() and any(other.exists() and path.samefile(other) for other in others)
+
+
+def _write(path: Path, content: bytes, private: bool = False) -> None:
+    with open(
+        path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if private else 0o666)
+    ) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_file(
+    path: Path, content: bytes, inputs: Iterable[Path] = (), private: bool = False
+) -> None:
+    if _is_among(path, inputs):
+        raise OutputError(f"{path} is one of the inputs. Choose another name for the output.")
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    with explained(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            _write(draft, content, private)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+class Folder:
+    """A run's folder. New files are staged, marked complete, then moved into place.
+
+    A kill before the mark leaves the earlier results. After it, the next command finishes the move.
+    """
+
+    def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
+        self.path, self.inputs = path, list(inputs)
+        self._staged = path / PRIVATE / ".staged"
+        self.journal = path / PRIVATE / ".finished-fits"
+
+    def _listed(self, manifest: Path) -> list[str]:
+        with suppress(OSError, ValueError, TypeError):
+            names = [PurePosixPath(name) for name in json.loads(manifest.read_bytes())]
+            return [
+                str(n)
+                for n in names
+                if (self.path / n).resolve().is_relative_to(self.path.resolve())
+            ]
+        return []
+
+    def refuse_strangers(self, names: Iterable[str]) -> None:
+        ours = set(self._listed(self.path / MANIFEST))
+        for name in names:
+            target = self.path / name
+            if _is_among(target, self.inputs):
+                raise OutputError(
+                    f"{target} is one of the inputs. Choose another folder for the results."
+                )
+            if name not in ours and target.exists():
+                raise OutputError(
+                    f"{target} was not written by Prodroma. Move it, or choose another folder."
+                )
+
+    @contextmanager
+    def locked(self) -> Iterator["Folder"]:
+        is_new = not self.path.exists()
+        with explained(self.path):
+            (self.path / PRIVATE).mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = FileLock(self.path / PRIVATE / ".lock")
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                raise OutputError(
+                    f"Another run is writing to {self.path}. Wait, or choose another folder."
+                ) from None
+        try:
+            with explained(self.path):
+                self._finish()
+                yield self
+        finally:
+            lock.release()
+            # A run that was refused leaves no folder behind.
+            if is_new and all(
+                file.name == ".lock" for file in self.path.rglob("*") if file.is_file()
+            ):
+                shutil.rmtree(self.path / PRIVATE, ignore_errors=True)
+                with suppress(OSError):
+                    self.path.rmdir()
+
+    def settle(self) -> None:
+        """Before reading: finish a move that was cut short."""
+        if (self._staged / MANIFEST).exists():
+            with self.locked():
+                pass
+
+    def replace_contents(self, contents: dict[str, bytes]) -> None:
+        self.refuse_strangers(contents)
+        kept = [
+            n for n in self._listed(self.path / MANIFEST) if _is_among(self.path / n, self.inputs)
+        ]
+        try:
+            for name, content in contents.items():
+                (self._staged / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                _write(self._staged / name, content)
+            write_file(self._staged / MANIFEST, json.dumps([*contents, *kept], indent=0).encode())
+        finally:
+            self._finish()
+        self.journal.unlink(missing_ok=True)
+
+    def _finish(self) -> None:
+        if (self._staged / MANIFEST).exists():
+            names = self._listed(self._staged / MANIFEST)
+            for name in sorted(names, key=lambda name: name == RESULTS):
+                if (self._staged / name).exists():
+                    (self._staged / name).replace(self.path / name)
+            for name in set(self._listed(self.path / MANIFEST)) - set(names):
+                (self.path / name).unlink(missing_ok=True)
+                with suppress(OSError):
+                    (self.path / name).parent.rmdir()
+            (self._staged / MANIFEST).replace(self.path / MANIFEST)
+        shutil.rmtree(self._staged, ignore_errors=True)

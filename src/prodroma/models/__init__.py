@@ -1,0 +1,1 @@
+"""A saved model with its expressions, units and codings, and its use on new people."""

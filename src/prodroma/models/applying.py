@@ -1,0 +1,43 @@
+"""Reading a new cohort the way that a model's own was read."""
+
+from collections.abc import Iterable
+
+from prodroma.cohort.amyloid import AmyloidRule
+from prodroma.cohort.cohort import Cohort
+from prodroma.cohort.reading import applicable, read_store
+from prodroma.cohort.specs import Columns
+from prodroma.cohort.tables.discovery import Inputs
+from prodroma.expressions.syntax import names_of
+from prodroma.models.model import Model
+
+
+def _frozen_rule(model: Model, cohort: Cohort) -> AmyloidRule:
+    """The model's cut-offs, for measures that this cohort has from no other assay."""
+    shared = [
+        s
+        for s in model.amyloid
+        if cohort.has(s.measure) and cohort.assay(s.measure) in (None, s.assay)
+    ]
+    if not shared:
+        return AmyloidRule(window=model.amyloid_window)
+    return AmyloidRule(
+        source=tuple(source.measure for source in shared),
+        cutoff={source.measure: source.cutoff for source in shared if source.cutoff is not None},
+        positive=shared[-1].positive,
+        window=model.amyloid_window,
+    )
+
+
+def cohort_for(
+    model: Model,
+    inputs: Inputs,
+    columns: Columns,
+    rule: AmyloidRule | None = None,
+    texts: Iterable[str] = (),
+) -> Cohort:
+    """`columns` and `rule` are this cohort's own; `texts` are further expressions to be used."""
+    used = [*model.expressions, model.outcome, *model.derived.values(), *texts]
+    store = read_store(inputs, applicable(model.columns, inputs) | columns, names_of(used))
+    store.norms |= model.norms
+    cohort = Cohort(inputs, store, derived=model.derived, bindings=model.bindings)
+    return Cohort(inputs, store, rule or _frozen_rule(model, cohort), model.derived, model.bindings)

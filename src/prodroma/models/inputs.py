@@ -1,0 +1,85 @@
+"""A model's predictors, and their coding as columns."""
+
+from typing import Literal
+
+import numpy as np
+
+from prodroma.arrays import Flags, Floats, Ints
+from prodroma.cohort.cohort import Cohort
+from prodroma.cohort.dictionary import variables
+from prodroma.cohort.grouping import coarse, levels_of
+from prodroma.cohort.specs import Strict
+from prodroma.errors import ModelError
+from prodroma.expressions.values import Direction, Values
+
+
+class Input(Strict):
+    """A category has a 0/1 column for each level but the first. `low` and `high` are rounded outward."""
+
+    expression: str
+    label: str
+    kind: Literal["number", "flag", "category"]
+    levels: tuple[str, ...] = ()
+    unit: str | None = None
+    worse: Direction | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def column_labels(self) -> list[str]:
+        if self.kind != "category":
+            return [self.label + (f", {self.unit}" if self.unit else "")]
+        return [f"{self.label}: {level} (against {self.levels[0]})" for level in self.levels[1:]]
+
+    def positions(self, values: Values) -> Floats:
+        """A number as it is; a category as an index into `levels`, NaN for any other value."""
+        if (values.kind == "category") != (self.kind == "category") and values.known.any():
+            fitted, found = ("text", "numbers") if self.kind == "category" else ("numbers", "text")
+            raise ModelError(
+                f"{self.expression} held {fitted} when the model was fitted, but holds {found} here."
+            )
+        if self.kind != "category":
+            return values.data
+        own = np.full(len(values.levels) + 1, np.nan)
+        for index, level in enumerate(self.levels):
+            if (theirs := values.level_index(level)) is not None:
+                own[theirs] = index
+        return own[np.nan_to_num(values.data, nan=-1).astype(int)]
+
+    def columns(self, positions: Floats) -> Floats:
+        if self.kind != "category":
+            return positions[None]
+        return np.where(
+            np.isnan(positions), np.nan, positions == np.arange(1, len(self.levels))[:, None]
+        )
+
+
+def input_for(cohort: Cohort, text: str, among: Flags) -> Input:
+    values = cohort.evaluate(text)
+    meaning = cohort.meaning(cohort.quoted(text))
+    variable = variables().get(meaning[1]) if meaning and meaning[0] == "variable" else None
+    seen = values.data[among & values.known]
+    is_scale = values.kind == "number" and seen.size
+    return Input(
+        expression=cohort.quoted(text),
+        label=cohort.label(text),
+        kind=values.kind,  # type: ignore[arg-type]
+        levels=tuple(levels_of(values, among) or ()) if values.kind == "category" else (),
+        unit=variable.unit if variable else None,
+        worse=values.worse,
+        low=coarse(seen.min(), np.ptp(seen))[0] if is_scale else None,
+        high=coarse(seen.max(), np.ptp(seen))[1] if is_scale else None,
+    )
+
+
+def predictor_of(inputs: tuple[Input, ...]) -> Ints:
+    """For each column, the position of its input."""
+    return np.repeat(np.arange(len(inputs)), [len(each.column_labels) for each in inputs])
+
+
+def encode(inputs: tuple[Input, ...], cohort: Cohort, people: Ints) -> Floats:
+    """As (columns, people)."""
+    columns = [
+        each.columns(each.positions(cohort.evaluate(each.expression))[people]) for each in inputs
+    ]
+    return np.concatenate([np.empty((0, people.size)), *columns])

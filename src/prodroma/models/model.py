@@ -1,0 +1,119 @@
+"""The model file: JSON that holds no code, and all that is needed to score a new table."""
+
+import json
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from prodroma.cohort.amyloid import AmyloidSource
+from prodroma.cohort.specs import Columns, Strict
+from prodroma.errors import ModelError
+from prodroma.learners.base import Task
+from prodroma.learners.linear import Linear
+from prodroma.models.inputs import Input, predictor_of
+from prodroma.stats.calibration import ObservedRate, Recalibration
+from prodroma.stats.estimate import Estimate
+from prodroma.validation.procedure import Pipeline
+
+FORMAT = 1
+MOST_BYTES = 2 << 30
+
+
+class Fitted(Strict):
+    """The predictor for one stratum, or for everyone."""
+
+    stratum: dict[str, str] = {}
+    learner: str
+    n: int
+    inputs: tuple[Input, ...]
+    pipeline: Pipeline
+    # The first is the one at which a person is called positive.
+    cutoffs: dict[str, float] = {}
+    observed_rate: ObservedRate | None = None
+    recalibration: Recalibration | None = None
+
+    @model_validator(mode="after")
+    def _agrees_with_its_inputs(self) -> Self:
+        if not self.pipeline.fits(predictor_of(self.inputs).size):
+            raise ValueError("its coefficients or trees do not match its inputs")
+        return self
+
+    @property
+    def linear(self) -> Linear | None:
+        """The predictor, if it is a single set of coefficients on the inputs themselves."""
+        first, *others = self.pipeline.members
+        is_plain = not others and first.reduction.rotation is None and first.calibration is None
+        return first.predictor if is_plain and isinstance(first.predictor, Linear) else None
+
+
+class Model(Strict):
+    format: Literal[1] = 1
+    name: str
+    task: Task
+    outcome: str
+    where: str | None = None
+    simulated: bool = False
+    # How the training cohort was read, and what each name meant in it.
+    columns: Columns = {}
+    derived: dict[str, str] = {}
+    bindings: dict[str, str | None] = {}
+    norms: dict[str, tuple[float, float]] = {}
+    amyloid: tuple[AmyloidSource, ...] = ()
+    amyloid_window: float = Field(0.5, ge=0)
+    parts: tuple[Fitted, ...] = Field(min_length=1)
+    performance: dict[str, Estimate] = {}
+    # The SHA-256 of each file that it was fitted on.
+    fitted_on: tuple[str, ...] = ()
+
+    @property
+    def reveals_people(self) -> bool:
+        """Trees, neighbours and support vectors hold training values; coefficients do not."""
+        members = (member for part in self.parts for member in part.pipeline.members)
+        return not all(isinstance(member.predictor, Linear) for member in members)
+
+    @property
+    def is_storable(self) -> bool:
+        """A user's own scikit-learn estimator has no form as JSON."""
+        return all(
+            hasattr(m.predictor, "kind") for part in self.parts for m in part.pipeline.members
+        )
+
+    @property
+    def expressions(self) -> list[str]:
+        texts = [each.expression for part in self.parts for each in part.inputs]
+        return list(dict.fromkeys([*texts, *self.parts[0].stratum]))
+
+    def to_json(self) -> bytes:
+        return self.model_dump_json(indent=None if self.reveals_people else 1).encode()
+
+
+def read_model(path: Path) -> Model:
+    mend = "Use the file that a run wrote, or run the study again."
+    if not path.is_file():
+        raise ModelError(f"{path} does not exist. Give a model file, or the folder of a run.")
+    if path.stat().st_size > MOST_BYTES:
+        raise ModelError(
+            f"{path} is larger than {MOST_BYTES >> 30} GiB, the limit for a model. {mend}"
+        )
+    try:
+        stored = json.loads(path.read_bytes())
+        if (
+            isinstance(stored, dict)
+            and isinstance(stored.get("format"), int)
+            and stored["format"] > FORMAT
+        ):
+            raise ModelError(
+                f"{path} was written by a newer Prodroma (format {stored['format']}). Upgrade to read it."
+            )
+        return Model.model_validate(stored)
+    except ModelError:
+        raise
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "top level"
+        raise ModelError(
+            f"{path} is damaged or is not a model file ({place}: {first['msg']}). {mend}"
+        ) from None
+    except (ValueError, RecursionError, OSError) as error:
+        raise ModelError(f"{path} is damaged or is not a model file ({error}). {mend}") from None

@@ -1,0 +1,112 @@
+"""A model's prediction for each person, with its interval and what to beware of."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from prodroma.arrays import Flags, Floats, Ints
+from prodroma.cohort.cohort import Cohort
+from prodroma.cohort.grouping import levels_of
+from prodroma.errors import ModelError, ProdromaError
+from prodroma.expressions.values import fold_text
+from prodroma.models.inputs import encode
+from prodroma.models.model import Fitted, Model
+from prodroma.stats.calibration import wald_band
+
+
+@dataclass
+class Scores:
+    """For everyone in the cohort; NaN where the model has nothing to say."""
+
+    # Rows of prediction, low and high.
+    values: Floats
+    part: Ints
+    # Each caution, with whom it concerns.
+    cautions: dict[tuple[str, str], Flags] = field(default_factory=dict)
+
+    def caution(self, kind: str, subject: str, people: Ints) -> None:
+        if people.size:
+            self.cautions.setdefault((kind, subject), np.zeros(self.part.size, dtype=bool))[
+                people
+            ] = True
+
+
+IMPUTED = "imputed"
+OUTSIDE = "outside the training range"
+UNSEEN = "value not seen in training, so imputed"
+NO_PREDICTION = "no prediction"
+
+
+def _probabilities(part: Fitted, x: Floats) -> Floats:
+    probability = low = high = part.pipeline.predict(x)
+    linear = part.linear
+    if linear and linear.covariance is not None:
+        standard = part.pipeline.members[0].reduction.apply(part.pipeline.standardise(x))
+        terms = np.concatenate([np.ones((1, x.shape[1])), standard])
+        low, high = wald_band(linear.linear_term(standard), terms, linear.covariance)
+    low_high = np.array([probability, low, high])
+    if part.recalibration:
+        probability = part.recalibration.apply(probability)
+        low_high = part.recalibration.apply(low_high)
+    if part.observed_rate:
+        low, high = part.observed_rate.interval(probability)
+        low_high[1:] = np.minimum(low_high[1], low), np.maximum(low_high[2], high)
+    return low_high
+
+
+def _members(part: Fitted, cohort: Cohort, among: Flags) -> Ints:
+    members = among.copy()
+    for text, level in part.stratum.items():
+        groups = levels_of(cohort.evaluate(text), among) or {}
+        members &= {fold_text(name): group for name, group in groups.items()}.get(
+            fold_text(level), False
+        )
+    return np.flatnonzero(members)
+
+
+def _check_inputs(part: Fitted, cohort: Cohort, people: Ints, among: Flags, scores: Scores) -> Ints:
+    """Record cautions; returns those of the people who have any predictor at all."""
+    has_any = np.full(people.size, not part.inputs)
+    for each in part.inputs:
+        values, name = cohort.evaluate(each.expression), each.expression.strip("`")
+        everyone = each.positions(values)
+        if np.isnan(everyone[among]).all():
+            unseen = (
+                f" It knows only {', '.join(each.levels)}." if values.known[among].any() else ""
+            )
+            raise ModelError(
+                f"{cohort.name}: the model needs {name}, and nobody here has a usable value.{unseen} "
+                "Add it, or fit a model without it."
+            )
+        positions, known = everyone[people], values.known[people]
+        has_any |= ~np.isnan(positions)
+        scores.caution(IMPUTED, name, people[~known])
+        scores.caution(UNSEEN, name, people[known & np.isnan(positions)])
+        if each.low is not None and each.high is not None:
+            scores.caution(OUTSIDE, name, people[(positions < each.low) | (positions > each.high)])
+    scores.caution(NO_PREDICTION, "every predictor is missing", people[~has_any])
+    return people[has_any]
+
+
+def score(model: Model, cohort: Cohort, among: Flags | None = None) -> Scores:
+    size = len(cohort.ids)
+    among = np.ones(size, dtype=bool) if among is None else among
+    scores = Scores(np.full((3, size), np.nan), np.full(size, -1))
+    placed = np.zeros(size, dtype=bool)
+    for number, part in enumerate(model.parts):
+        members = _members(part, cohort, among)
+        placed[members] = True
+        people = _check_inputs(part, cohort, members, among, scores)
+        scores.part[people] = number
+        scores.values[:, people] = _probabilities(part, encode(part.inputs, cohort, people))
+    for (kind, _), concerned in scores.cautions.items():
+        concerned &= (scores.part >= 0) | (kind == NO_PREDICTION)
+    strata = " and ".join(model.parts[0].stratum)
+    scores.caution(NO_PREDICTION, f"no model for this {strata}", np.flatnonzero(among & ~placed))
+    # A table for prediction often lacks the columns that defined the population.
+    with suppress(ProdromaError):
+        if model.where:
+            outside = among & (cohort.condition(model.where).data == 0)
+            scores.caution("outside the model's population", model.where, np.flatnonzero(outside))
+    return scores

@@ -1,0 +1,1 @@
+"""Results to HTML, figures and tables. Nothing is computed here."""

@@ -1,0 +1,230 @@
+"""A methods paragraph written from the run, and the TRIPOD+AI items that the run can fill."""
+
+from prodroma.report.numbers import number
+from prodroma.report.table import Table
+from prodroma.report.wording import CRITERIA, METRICS, headline_of, learner_title, listing, metric
+from prodroma.study.results import Analysis, Results
+
+
+def _outcome(results: Results, analysis: Analysis) -> str:
+    text = f"The outcome was {analysis.outcome_expression}"
+    if analysis.positive_class not in (None, analysis.outcome_expression):
+        text += f"; the positive class is {analysis.positive_class}"
+    window = (
+        f" Amyloid was measured within {results.amyloid_window:g} years of baseline."
+        if results.amyloid_window
+        else ""
+    )
+    return f"{text}.{window}"
+
+
+def _missing(analysis: Analysis) -> str:
+    shares = [
+        f"{label} ({share:.0%})" if share >= 0.005 else f"{label} (under 1%)"
+        for label, share in analysis.imputed.items()
+    ]
+    if not shares:
+        return "No predictor value was missing."
+    return f"Missing predictor values were replaced by the training mean: {listing(shares) if len(shares) <= 12 else f'{len(shares)} predictors had some'}."
+
+
+def _building(analysis: Analysis) -> str:
+    method = analysis.method
+    sentences = ["Categories were coded as indicators and all columns standardised."]
+    if method["near_constant"]:
+        sentences.append(
+            f"A predictor was dropped if fewer than {method['near_constant']} people differed from the rest."
+        )
+    if method["select"] == "lasso":
+        rule = (
+            "the largest penalty within one standard error of the best"
+            if method["lasso_rule"] == "1se"
+            else "the best penalty"
+        )
+        sentences.append(
+            f"Predictors were selected by the lasso, at {rule}, and the model refitted on them."
+        )
+    if method["select"] == "forward_aic":
+        sentences.append(
+            "Predictors were ordered by forward selection on AIC, and each leading subset was a candidate."
+        )
+    if method["pca"]:
+        sentences.append(
+            f"Principal components explaining {listing((f'{share:.0%}' for share in method['pca']), 'or')} of the variance were candidates."
+        )
+    learners = listing(learner_title(name, analysis.task) for name in method["learners"])
+    sentences.append(
+        f"The learner{'s were' if len(method['learners']) > 1 else ' was'} {learners}."
+    )
+    if method["average"] and len(method["learners"]) > 1:
+        sentences.append("The average of the best three was a candidate too.")
+    if method["learners"] != ["glm"] or method["select"] == "forward_aic" or len(method["pca"]) > 1:
+        criterion = "concordance" if analysis.task == "survival" else CRITERIA[method["tune_for"]]
+        racing = ", dropping hopeless candidates early" if method["search"] == "race" else ""
+        tie = " The simplest learner within one standard error of the best was kept." * (
+            len(method["learners"]) > 1
+        )
+        sentences.append(
+            f"Candidates were compared by {criterion} on {method['inner_folds']} inner folds{racing}.{tie}"
+        )
+    if method["strata"]:
+        sentences.append(f"A separate model was fitted for each {listing(method['strata'])}.")
+    if method["train_on"]:
+        sentences.append(
+            f"Training was widened to {method['train_on']}; only the population itself was scored."
+        )
+    if method["weights"]:
+        sentences.append(f"Training rows were weighted by {method['weights']}.")
+    return " ".join(sentences)
+
+
+def _validation(analysis: Analysis) -> str:
+    method = analysis.method
+    scheme = {
+        "kfold": f"{method['folds']}-fold cross-validation"
+        + f", repeated {method['repeats']} times" * (method["repeats"] > 1),
+        "monte_carlo": f"{method['folds'] * method['repeats']} random 80/20 splits",
+        "leave_one_out": "leave-one-out validation"
+        + ", with one person of the other class also held out" * (analysis.task == "binary"),
+    }[method["scheme"]]
+    return (
+        f"All of this was repeated inside each training set of {scheme}, with people split between sets. "
+        "The saved model is the same procedure run on everyone."
+    )
+
+
+def _intervals(results: Results, analysis: Analysis) -> str:
+    if analysis.task != "binary":
+        return "Intervals use the variance over people" + (
+            ", times 1.5 for cross-validation." if results.kind == "study" else "."
+        )
+    if results.kind == "validation":
+        return "The AUC's interval uses DeLong's variance on the logit scale."
+    return (
+        "The AUC counts only pairs from one fold and stratum. Its interval uses DeLong's variance on the logit scale, "
+        "and every variance is multiplied by 1.5 to allow for cross-validation."
+    )
+
+
+def _software(results: Results) -> str:
+    return f"Analyses used Prodroma {results.versions['prodroma']} with seed {results.seed}."
+
+
+def _analysis_methods(results: Results, analysis: Analysis) -> str:
+    if results.kind == "study":
+        return f"{_missing(analysis)} {_building(analysis)} {_validation(analysis)}"
+    updated = (
+        " A line on the log-odds recalibrated it, and was judged by 10-fold cross-validation."
+        * (len(results.done) > 1)
+    )
+    return f"The model was applied unchanged, with its own imputation values and cut-offs.{updated}"
+
+
+def methods_paragraph(results: Results, analysis: Analysis) -> str:
+    people = f"Of {results.people:,} {'simulated ' * results.simulated}people, {analysis.n:,} were eligible and had a known outcome."
+    predictors = (
+        f"Candidate predictors were {listing(analysis.candidates)}." if analysis.candidates else ""
+    )
+    parts = (
+        people,
+        _outcome(results, analysis),
+        predictors,
+        _analysis_methods(results, analysis),
+        _intervals(results, analysis),
+        _software(results),
+    )
+    return " ".join(filter(None, parts))
+
+
+def tripod_table(results: Results, analysis: Analysis) -> Table:
+    is_study, name, size = results.kind == "study", headline_of(analysis), analysis.sample_size
+    riley = f" Riley's criteria ask for {size.needed:,} at the validated strength." if size else ""
+    cutoffs = [
+        f"{number(row.cutoff, '.0%')} ({row.rule})"
+        for row in analysis.cutoffs
+        if row.cutoff is not None
+    ]
+    subgroups = listing(dict.fromkeys(group.variable for group in analysis.subgroups))
+    rows = [
+        (
+            "5a",
+            "Data sources",
+            listing(each.name for each in results.inputs)
+            + " (simulated)" * results.simulated
+            + ".",
+        ),
+        (
+            "6b",
+            "Eligibility",
+            f"Set aside: {listing(step.reason for step in analysis.flow)}."
+            if analysis.flow
+            else "Everyone in the data.",
+        ),
+        ("8a", "Outcome", _outcome(results, analysis)),
+        (
+            "9b",
+            "Predictors",
+            f"At baseline: {listing(analysis.candidates or analysis.predictors)}.",
+        ),
+        ("10", "Sample size", f"{analysis.n:,} people.{riley}"),
+        (
+            "11",
+            "Missing data",
+            _missing(analysis) if is_study else "The model's training means were used.",
+        ),
+        (
+            "12a",
+            "Use of the data",
+            _validation(analysis) if is_study else _analysis_methods(results, analysis),
+        ),
+        ("12b, 12c", "Model building", _building(analysis) if is_study else ""),
+        (
+            "12e",
+            "Measures",
+            f"{listing(METRICS[m][0] for m in analysis.performance if m in METRICS)}. {_intervals(results, analysis)}",
+        ),
+        (
+            "13",
+            "Class imbalance",
+            (
+                "Only the balanced forest resamples classes."
+                if "balanced_rf" in analysis.method.get("learners", ())
+                else "No resampling of classes."
+            )
+            * (is_study and analysis.task == "binary"),
+        ),
+        ("14", "Fairness", f"Performance is given by {subgroups}." * bool(analysis.subgroups)),
+        (
+            "15",
+            "Model output",
+            (
+                "A number with an interval."
+                if analysis.task == "number"
+                else "A probability with an interval."
+            )
+            + f" Cut-offs: {listing(cutoffs)}." * bool(cutoffs),
+        ),
+        ("18f", "Code", _software(results) + " study.toml repeats the run." * is_study),
+        ("20a, 20b", "Participants", "See the flow chart and the table of characteristics."),
+        ("22", "Model specification", analysis.model or ""),
+        ("23a", "Performance", f"{METRICS[name][0]} {metric(analysis, name)}."),
+        (
+            "24",
+            "Model updating",
+            next(
+                (f"Recalibrated in {a.model}." for a in results.done if a.name == "recalibrated"),
+                "",
+            ),
+        ),
+    ]
+    caption = (
+        "Items of Collins et al. (2024), BMJ 385:e078378. The rest are yours to write: background, setting and dates, "
+        "how outcome and predictors were measured, ethics, funding, patient involvement and discussion."
+    )
+    return Table(
+        "tripod_ai",
+        "TRIPOD+AI",
+        {"Item": "", "Topic": "", "From this run": ""},
+        [list(row) for row in rows if row[2]],
+        caption,
+    )

@@ -1,0 +1,26 @@
+"""How a figure is put in print, and the two notices that go with figures."""
+
+from prodroma.stats.estimate import Estimate
+
+NOT_A_DEVICE = (
+    "Prodroma is research software, not a medical device. Do not use it to diagnose or to treat."
+)
+SIMULATED = "Simulated data: these figures describe no real people."
+
+
+def number(value: float | None, style: str) -> str:
+    if value is None:
+        return "–"
+    if style == "p":
+        return "<0.001" if value < 0.001 else f"{value:.3f}" if value < 0.1 else f"{value:.2f}"
+    if style == "g":
+        style = ",.0f" if abs(value) >= 1000 else ".1f" if abs(value) >= 10 else ".3g"
+    text = format(value, style)
+    is_zero = not text.strip("-0.%")
+    return text.lstrip("-") if is_zero else text.replace("-", "−", 1) if text[0] == "-" else text
+
+
+def interval(figure: Estimate, style: str, lead: str = "") -> str:
+    if figure.low is None and figure.high is None:
+        return number(figure.estimate, style)
+    return f"{number(figure.estimate, style)} ({lead}{number(figure.low, style)} to {number(figure.high, style)})"

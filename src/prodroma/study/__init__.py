@@ -1,0 +1,1 @@
+"""The study file, the analyses that it asks for, and their run."""

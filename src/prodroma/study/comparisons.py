@@ -1,0 +1,58 @@
+"""Paired tests between analyses that scored the same people on the same folds."""
+
+from itertools import combinations
+
+import numpy as np
+
+from prodroma.stats.confusion import binomial_p, mcnemar_p
+from prodroma.study.results import Analysis, Comparison
+from prodroma.validation import scoring
+from prodroma.validation.out_of_fold import OutOfFold
+
+# With more analyses than this in a group, each is compared with the first alone.
+MOST_FOR_ALL_PAIRS = 8
+
+
+def _compare(first: Analysis, second: Analysis, held: dict[str, OutOfFold]) -> Comparison:
+    one, other = held[first.name], held[second.name]
+    difference, p = scoring.auc_difference(one, other)
+    right, other_right = one.called() == one.positive, other.called() == other.positive
+    same_rows = (
+        first.aic is not None and second.aic is not None and first.training == second.training
+    )
+    return Comparison(
+        first=first.name,
+        second=second.name,
+        metric="auc",
+        difference=difference,
+        p=p,
+        aic_difference=(first.aic or 0) - (second.aic or 0) if same_rows else None,
+        accuracy_difference=right.mean() - other_right.mean(),
+        mcnemar_p=mcnemar_p(
+            *((a & ~b).sum(axis=1).mean() for a, b in ((right, other_right), (other_right, right)))
+        ),
+        binomial_p=binomial_p(right.sum(axis=1).mean(), one.y.size, other_right.mean()),
+    )
+
+
+def compare_all(analyses: list[Analysis], held: dict[str, OutOfFold]) -> list[Comparison]:
+    """A later analysis is the `first` of its pair: it is the one that is meant to improve."""
+    groups: dict[tuple[str | None, ...], list[Analysis]] = {}
+    for analysis in analyses:
+        if analysis.name in held:
+            groups.setdefault((analysis.outcome, analysis.population, analysis.stratum), []).append(
+                analysis
+            )
+    found = []
+    for group in groups.values():
+        pairs = (
+            combinations(group, 2)
+            if len(group) <= MOST_FOR_ALL_PAIRS
+            else ((group[0], a) for a in group[1:])
+        )
+        found += [
+            _compare(later, earlier, held)
+            for earlier, later in pairs
+            if np.array_equal(held[earlier.name].people, held[later.name].people)
+        ]
+    return found

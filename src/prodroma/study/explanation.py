@@ -1,0 +1,130 @@
+"""What the saved model consists of, and how steadily the folds chose it."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from prodroma.arrays import Ints
+from prodroma.learners.linear import Regression
+from prodroma.models.model import Fitted
+from prodroma.stats import roc, sample_size
+from prodroma.stats.estimate import Estimate, two_sided_p
+from prodroma.stats.logistic import fit_logistic
+from prodroma.study.plan import Job
+from prodroma.study.results import Choices, Coefficient, Performance, SampleSize, Step
+from prodroma.validation import scoring
+from prodroma.validation.fold import Fold
+from prodroma.validation.out_of_fold import OutOfFold, cross_validate
+from prodroma.validation.procedure import Procedure
+from prodroma.validation.selection import forward_order
+from prodroma.validation.splits import make_splits
+from prodroma.validation.training import Choice, FoldResult
+
+MOST_STEPS = 40
+_PLAIN = Procedure((Regression(),))
+
+
+def coefficients(part: Fitted, is_ratio: bool) -> list[Coefficient]:
+    linear = part.linear
+    if linear is None:
+        return []
+    columns = part.pipeline.members[0].reduction.columns
+    scale = part.pipeline.scaling.scale[columns]
+    per_unit = np.divide(1, scale, out=np.zeros(scale.size), where=scale > 0)
+    to_units = np.diag(np.append(1, per_unit))
+    to_units[0, 1:] = -part.pipeline.scaling.centre[columns] * per_unit
+    variances = (
+        None if linear.covariance is None else np.diag(to_units @ linear.covariance @ to_units.T)
+    )
+    labels = [label for each in part.inputs for label in each.column_labels]
+    rows = []
+    for index, value in enumerate((to_units @ linear.coefficients).tolist()):
+        row = Coefficient(
+            term=labels[columns[index - 1]] if index else "Intercept", coefficient=Estimate(value)
+        )
+        if variances is not None and variances[index] > 0:
+            row.coefficient, row.p = (
+                Estimate.normal(value, variances[index]),
+                two_sided_p(value, variances[index]),
+            )
+        if is_ratio and index:
+            ends = (row.coefficient.estimate, row.coefficient.low, row.coefficient.high)
+            row.ratio = Estimate.of(
+                *(math.exp(end) if end is not None and end < 700 else math.nan for end in ends)
+            )
+        rows.append(row)
+    return rows
+
+
+def logistic_steps(
+    job: Job, kept: Ints, seed: int, apparent: bool
+) -> tuple[list[Step], list[Step]]:
+    """The kept predictors added in order of AIC, and every candidate alone."""
+    data = job.data
+    fold = Fold.outer(_PLAIN, data, np.empty(0, np.int64), seed)
+    splits = job.splits if job.splits.rivals is None else make_splits(data, "kfold", 5, 10, seed)
+
+    def step(predictors: Ints, before: OutOfFold | None) -> tuple[Step, OutOfFold]:
+        columns = np.isin(data.predictor_of, predictors)
+        held = cross_validate(_PLAIN, data.with_columns(columns), splits, seed).known
+        fit = fit_logistic(fold.x_train[columns], fold.whole.y, fold.weight)
+        row = Step(predictor=job.inputs[predictors[-1]].label, aic=fit.aic, auc=scoring.auc(held))
+        row.p = scoring.auc_difference(held, before)[1] if before else None
+        if apparent:
+            row.apparent_auc = roc.delong(
+                fold.whole.y == 1, fit.coefficients[1:] @ fold.x_train[columns]
+            )
+        return row, held
+
+    columns = np.isin(data.predictor_of, kept)
+    order, _ = forward_order(
+        data.sample(fold.x_train[columns], fold.train, fold.weight), data.predictor_of[columns]
+    )
+    added, before = [], None
+    for size in range(1, order.size + 1):
+        row, before = step(order[:size], before)
+        added.append(row)
+    candidates = np.unique(data.predictor_of[fold.usable])
+    alone = candidates if candidates.size <= MOST_STEPS else order
+    return added, [step(np.array([predictor]), None)[0] for predictor in alone]
+
+
+def choices(job: Job, procedure: Procedure, results: list[FoldResult]) -> Choices:
+    learners = Counter(learner_name(result.choice) for result in results)
+    chosen = np.bincount(
+        np.concatenate([r.choice.predictors for r in results]), minlength=len(job.inputs)
+    )
+    by_size = {}
+    for name in results[0].first_lap if not procedure.pca else ():
+        laps = [result.first_lap[name] for result in results]
+        # The best setting is picked after averaging over training sets, so luck hardly counts.
+        by_size[name] = [
+            float(np.mean([losses[: min(map(len, view))] for losses in view], axis=0).min())
+            for view in zip(*laps, strict=False)
+        ]
+    return Choices(
+        learners={name: count / len(results) for name, count in learners.most_common()},
+        predictors={
+            job.inputs[i].label: chosen[i] / len(results)
+            for i in np.argsort(-chosen, kind="stable")
+        },
+        by_size=by_size,
+        criterion=procedure.tune_for,
+    )
+
+
+def learner_name(choice: Choice) -> str:
+    return "+".join(sorted(choice.learners))
+
+
+def riley_check(job: Job, performance: Performance) -> SampleSize | None:
+    """For all candidate columns, at the validated strength of the model."""
+    y, parameters = job.data.y[job.data.known], len(job.data.x)
+    auc = performance["auc"].estimate
+    if auc is None or auc < 0.55:
+        return None
+    criteria = sample_size.size_for_binary(
+        parameters, y.mean(), sample_size.cox_snell_from_auc(min(auc, 0.97), y.mean())
+    )
+    return SampleSize(parameters=parameters, needed=max(criteria.values()), criteria=criteria)

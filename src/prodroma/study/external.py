@@ -1,0 +1,199 @@
+"""Validating a frozen model on another cohort, and recalibrating it to that cohort."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from prodroma.cohort.cohort import Cohort
+from prodroma.errors import ProdromaError, StudyError
+from prodroma.models import scoring
+from prodroma.models.model import Model
+from prodroma.stats.calibration import ObservedRate, fit_recalibration, log_odds
+from prodroma.stats.logistic import fit_logistic
+from prodroma.study import assessment, binary
+from prodroma.study import population as who
+from prodroma.study.descriptions import characteristics
+from prodroma.study.outputs import Outputs, blank_results
+from prodroma.study.predictors import is_amyloid
+from prodroma.study.procedures import TASK_WORDS
+from prodroma.study.results import Analysis
+from prodroma.study.schema import Costs, ReportOptions
+from prodroma.validation.out_of_fold import INFLATION, OutOfFold
+from prodroma.validation.splits import deal
+
+RECALIBRATION_FOLDS = 10
+RECALIBRATION_REPEATS = 10
+ENOUGH_EVENTS = 100
+
+
+def _conditions(
+    model: Model, cohort: Cohort, where: str | None, notes: list[str]
+) -> tuple[str, ...]:
+    if where or not model.where:
+        return (where,) if where else ()
+    try:
+        if (cohort.condition(model.where).data == 1).any():
+            return (model.where,)
+    except ProdromaError:
+        pass
+    notes.append(
+        f"The model's population ({model.where}) cannot be found in this cohort, so everyone is scored."
+    )
+    return ()
+
+
+def _recalibrated_out_of_fold(held: OutOfFold, seed: int) -> OutOfFold:
+    """The line is fitted without the people whom it is then judged on."""
+    rng = np.random.default_rng(seed)
+    n_folds = min(RECALIBRATION_FOLDS, int(held.positive.sum()), int((~held.positive).sum()))
+    folds = np.array([deal(held.positive * 1, n_folds, rng) for _ in range(RECALIBRATION_REPEATS)])
+    predictions, cutoffs = np.empty(folds.shape), np.empty((len(held.cutoffs), *folds.shape))
+    for repeat, fold in np.ndindex(len(folds), n_folds):
+        out = folds[repeat] == fold
+        line = fit_recalibration(held.y[~out], held.predictions[0, ~out], held.weight[~out])
+        predictions[repeat, out] = line.apply(held.predictions[0, out])
+        cutoffs[:, repeat, out] = line.apply(held.cutoffs[:, 0, out])
+    groups = folds * (held.strata.max() + 1) + held.strata
+    return replace(
+        held, predictions=predictions, cutoffs=cutoffs, groups=groups, inflation=INFLATION
+    )
+
+
+def _recalibrated_model(
+    model: Model, held: OutOfFold, analysis: Analysis, outputs: Outputs
+) -> Model:
+    line = fit_recalibration(held.y, held.predictions[0], held.weight)
+    fit = fit_logistic(log_odds(line.apply(held.predictions)), held.y, held.weight)
+    parts = tuple(
+        part.model_copy(
+            update={
+                "recalibration": line.after(part.recalibration) if part.recalibration else line,
+                "cutoffs": {
+                    name: float(line.apply(np.array(value))) for name, value in part.cutoffs.items()
+                },
+                "observed_rate": ObservedRate(fit.coefficients, fit.covariance),
+            }
+        )
+        for part in model.parts
+    )
+    analysis.settings = {"intercept": line.intercept, "slope": line.slope}
+    results = outputs.results
+    fitted_on = (*model.fitted_on, *(each.sha256 for each in results.inputs))
+    changes = {
+        "parts": parts,
+        "performance": analysis.performance,
+        "fitted_on": fitted_on,
+        "simulated": results.simulated,
+    }
+    return model.model_copy(update=changes)
+
+
+def validate_model(
+    model: Model,
+    cohort: Cohort,
+    *,
+    where: str | None,
+    outcome: str | None,
+    by: tuple[str, ...],
+    recalibrate: bool,
+    report: ReportOptions,
+    cost: Costs | None,
+    seed: int,
+) -> Outputs:
+    target = who.target_of(cohort, outcome or model.outcome)
+    if target.task != model.task:
+        raise StudyError(
+            f"The model predicts {TASK_WORDS[model.task]}, but {target.text} is {TASK_WORDS[target.task]}."
+        )
+    if recalibrate and model.task != "binary":
+        raise StudyError(
+            "Only a model of a yes/no outcome can be recalibrated. Fit a new one on this cohort."
+        )
+    results = blank_results(cohort, f"Validating a model of {model.outcome.replace('`', '')}", seed)
+    results.kind, results.simulated = "validation", results.simulated or model.simulated
+    conditions = _conditions(model, cohort, where, results.notes)
+    population = who.eligible(cohort, conditions, target)
+    if reason := who.too_thin(target, population.members, who.LEAST_IN_A_STRATUM):
+        raise StudyError(reason)
+    scores = scoring.score(
+        model.model_copy(update={"where": None}), cohort, population.known(target).members
+    )
+    population = population.keep(
+        (scores.part >= 0) | ~target.values.known, "the model has no prediction for them"
+    )
+    if reason := who.too_thin(target, population.members, who.LEAST_IN_A_STRATUM):
+        raise StudyError(reason)
+    if {each.sha256 for each in results.inputs} & set(model.fitted_on):
+        results.notes.append(
+            "The model was fitted on this same file. Unless the people scored here were left out of that fit, "
+            "these figures are optimistic."
+        )
+
+    people = np.flatnonzero(scores.part >= 0)
+    stratum = scores.part[people]
+    cutoffs = np.array([list(part.cutoffs.values()) for part in model.parts]).T[:, None, stratum]
+    held = OutOfFold.fixed(
+        people, target.values.data[people], scores.values[0, people], np.empty(0)
+    )
+    held = replace(held, cutoffs=cutoffs, groups=stratum[None], strata=stratum)
+    outputs = Outputs(results, cohort)
+    subgroups = tuple(
+        dict.fromkeys(
+            [*assessment.subgroup_texts(cohort, by), *assessment.subgroup_texts(cohort, None)]
+        )
+    )
+    versions = {"all": ("Frozen model", held)}
+    if recalibrate:
+        versions["recalibrated"] = ("Recalibrated", _recalibrated_out_of_fold(held, seed))
+    for name, (title, predicted) in versions.items():
+        analysis = Analysis(
+            name=name,
+            title=title,
+            outcome=target.text,
+            outcome_expression=target.text,
+            task=target.task,
+            positive_class=target.positive_class,
+            population=conditions[0] if conditions else "all",
+            learner=", ".join(dict.fromkeys(part.learner for part in model.parts)),
+            n_trained=sum(part.n for part in model.parts),
+            predictors=list(
+                dict.fromkeys(each.label for part in model.parts for each in part.inputs)
+            ),
+        )
+        assessment.assess(analysis, cohort, target, population, predicted, subgroups)
+        analysis.notes = [
+            f"{kind.capitalize()}: {subject}, for {concerned[people].mean():.0%} of people."
+            for (kind, subject), concerned in scores.cautions.items()
+            if concerned[people].any()
+        ]
+        if (
+            analysis.events is not None
+            and min(analysis.events, people.size - analysis.events) < ENOUGH_EVENTS
+        ):
+            analysis.notes.append(
+                f"A precise validation needs about {ENOUGH_EVENTS} people with the outcome and as many without."
+            )
+        saved = (
+            _recalibrated_model(model, held, analysis, outputs) if name == "recalibrated" else model
+        )
+        if model.task == "binary":
+            rules = dict.fromkeys(model.parts[0].cutoffs, "as in the model")
+            binary.add_calls(
+                analysis,
+                predicted,
+                rules,
+                saved.parts[0].cutoffs if len(model.parts) == 1 else {},
+                report.prevalence,
+            )
+            analysis.cost = (
+                binary.cost_curve(predicted, cost or Costs())
+                if cost or is_amyloid(target)
+                else None
+            )
+        outputs.models |= {} if saved is model else {name: saved}
+        outputs.held_out[name] = predicted
+        results.analyses.append(analysis)
+    results.descriptions = characteristics(
+        cohort, report, "", target, scores.part >= 0, model.expressions
+    )
+    return outputs.close()

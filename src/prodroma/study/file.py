@@ -1,0 +1,45 @@
+"""Reading and writing study files."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from prodroma.errors import StudyError
+
+MOST_BYTES = 1 << 20
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise StudyError(
+            f"{path} does not exist. 'prodroma init' or 'prodroma fit' writes a study file."
+        )
+    if path.stat().st_size > MOST_BYTES:
+        raise StudyError(
+            f"{path} is larger than 1 MiB, the limit for a study file. Is it the data?"
+        )
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeError:
+        raise StudyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError, OSError) as error:
+        raise StudyError(
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a Windows path single ones."
+        ) from None
+
+
+def path_from(folder: Path, target: Path) -> str:
+    """Relative where it can be, so that a project can be moved whole."""
+    target, folder = target.resolve(), folder.resolve()
+    return Path(
+        os.path.relpath(target, folder) if target.anchor == folder.anchor else target
+    ).as_posix()
+
+
+def to_toml(stated: Mapping[str, Any], comments: Iterable[str] = ()) -> bytes:
+    heading = "".join(f"# {' '.join(comment.split())}\n" for comment in comments)
+    return (heading + "\n" * bool(heading) + tomli_w.dumps(stated)).encode()

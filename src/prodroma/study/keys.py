@@ -1,0 +1,87 @@
+"""Checking and merging the keys of a study, with errors that name the key and the mend."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar, get_args
+
+import tomli_w
+from pydantic import BaseModel, ValidationError
+
+from prodroma.errors import StudyError, nearest
+
+Checked = TypeVar("Checked", bound=BaseModel)
+
+
+def _keys(annotation: Any, found: dict[str, str], section: str = "") -> dict[str, str]:
+    """Every key of the schema, with the table that it belongs in."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name in annotation.model_fields:
+            found.setdefault(name, section)
+        for name, field in annotation.model_fields.items():
+            _keys(field.annotation, found, section or name)
+    for argument in get_args(annotation):
+        _keys(argument, found, section)
+    return found
+
+
+def check(schema: type[Checked], stated: Mapping[str, Any], source: str) -> Checked:
+    try:
+        return schema.model_validate(stated)
+    except ValidationError as error:
+        problems = error.errors()
+    first = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+    # Pydantic adds the name of each type that a union tried.
+    path, at = [], stated
+    for step in first["loc"]:
+        if isinstance(at, Mapping) and (step in at or first["type"] == "missing"):
+            path, at = [*path, str(step)], at.get(str(step), {})
+    key = ".".join(path)
+    if first["type"] == "extra_forbidden":
+        keys, word = _keys(schema, {}), str(first["loc"][-1])
+        home = f"under [{keys[word]}]" if keys.get(word) else "above the first [table]"
+        raise StudyError(
+            f"{source}: unknown key {key!r}.{f' It belongs {home}.' if word in keys else nearest(word, keys)}"
+        )
+    if first["type"] == "missing":
+        raise StudyError(f"{source}: the key {key!r} is needed.")
+    alike = (
+        [p for p in problems if [str(step) for step in p["loc"][: len(path)]] == path]
+        if path
+        else [first]
+    )
+    wanted = dict.fromkeys(
+        p["msg"].removeprefix("Value error, ").removeprefix("Input should be ") for p in alike
+    )
+    if not path or first["type"] == "value_error":
+        raise StudyError(f"{source}: {f'{key}: ' if key else ''}{next(iter(wanted))}.")
+    raise StudyError(f"{source}: {key} is {at!r:.80}, but should be {', or '.join(wanted)}.")
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key; a value of `None` changes nothing."""
+    result = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, Mapping):
+            inner = merged(result[key] if isinstance(result.get(key), Mapping) else {}, value)
+            result |= {key: inner} if inner or not value else {}
+        elif value is not None:
+            result[key] = value
+    return result
+
+
+def parse_settings(lines: Iterable[str]) -> dict[str, Any]:
+    """From `table.key=value`, as in a study file; plain text needs no quotes."""
+    settings: dict[str, Any] = {}
+    for line in lines:
+        key, equals, text = line.partition("=")
+        for value in (text, tomli_w.dumps({"v": text.strip()})[4:]):
+            try:
+                settings = merged(settings, tomllib.loads(f"{key}{equals}{value}"))
+                break
+            except (ValueError, RecursionError):
+                continue
+        else:
+            raise StudyError(
+                f"--set {line!r}: write a key and its value, as in validation.repeats=20."
+            )
+    return settings

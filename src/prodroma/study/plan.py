@@ -1,0 +1,257 @@
+"""A study's analyses: the product of its outcomes, populations, predictor sets and ways to train."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+import numpy as np
+
+from prodroma.arrays import Flags, Ints
+from prodroma.cohort.cohort import Cohort
+from prodroma.cohort.grouping import crossed
+from prodroma.errors import StudyError
+from prodroma.learners.base import Learner
+from prodroma.models.inputs import Input, encode, input_for, predictor_of
+from prodroma.stats.cutoffs import CutoffRule
+from prodroma.study import population as who
+from prodroma.study.predictors import choose_predictors
+from prodroma.study.procedures import learners_for, procedure_for
+from prodroma.study.results import POOLED, Analysis
+from prodroma.study.schema import Outcome, PredictorSet, Study, Training
+from prodroma.study.weighting import weightings_for
+from prodroma.validation.dataset import Dataset
+from prodroma.validation.procedure import Procedure
+from prodroma.validation.splits import Splits, make_splits
+
+MOST_ANALYSES = 2000
+
+
+@dataclass(eq=False)
+class Job:
+    """One procedure on one stratum. `people` are its rows' positions in the cohort."""
+
+    analysis: Analysis
+    stratum: dict[str, str]
+    population: who.Population
+    people: Ints
+    inputs: tuple[Input, ...]
+    data: Dataset
+    splits: Splits
+
+
+@dataclass(eq=False)
+class Plan:
+    """An analysis of a whole population: one job, or one for each stratum that is then pooled."""
+
+    analysis: Analysis
+    target: who.Target
+    conditions: tuple[str, ...]
+    population: who.Population
+    procedure: Procedure
+    rules: dict[str, CutoffRule]
+    texts: list[str] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+    skipped_strata: list[Analysis] = field(default_factory=list)
+
+    def skip(self, reason: str) -> "Plan":
+        self.analysis.status, self.analysis.reason, self.jobs = "skipped", reason, []
+        return self
+
+
+def default_repeats(study: Study, n_people: int) -> int:
+    """Repeats average out the luck of the split, which matters less the more people there are."""
+    repeats = min(max(round(5000 / n_people), 1), 10)
+    return {
+        "kfold": repeats,
+        "monte_carlo": max(25 * repeats // 10, 5),
+        "leave_one_out": min(repeats, 3),
+    }[study.validation.scheme]
+
+
+@dataclass
+class Planner:
+    study: Study
+    cohort: Cohort
+    custom: Mapping[str, Learner]
+    _names: set[str] = field(default_factory=set)
+
+    def plans(self) -> list[Plan]:
+        study, plans = self.study, []
+        axes = (
+            study.named_outcomes,
+            study.named_populations,
+            study.named_sets,
+            study.named_training,
+        )
+        if np.prod([len(axis) for axis in axes]) > MOST_ANALYSES:
+            raise StudyError(
+                f"The study asks for more than {MOST_ANALYSES} analyses, which is the limit. Split it."
+            )
+        for keys in product(*axes):
+            outcome = axes[0][keys[0]]
+            target = who.target_of(self.cohort, outcome.outcome)
+            learners = learners_for(study, target.task, self.custom)
+            varying = [key for key, axis in zip(keys, axes, strict=True) if len(axis) > 1]
+            for team in [(each,) for each in learners] if study.model.apart else [learners]:
+                words = varying + [team[0].name] * (len(team) < len(learners))
+                analysis = Analysis(
+                    name=self._name(words),
+                    title=", ".join(words).replace("_", " ") or "All",
+                    outcome=keys[0],
+                    outcome_expression=target.text,
+                    task=target.task,
+                    positive_class=target.positive_class,
+                    population=keys[1],
+                    stratum=POOLED if study.strata else None,
+                    predictor_set=keys[2],
+                    training=keys[3],
+                )
+                plan = self._plan(analysis, target, outcome, axes[2][keys[2]], team)
+                twin = next((earlier for earlier in plans if _same(earlier, plan)), None)
+                if twin:
+                    plan.skip(f"With the columns at hand it is the same as {twin.analysis.name}.")
+                plans.append(
+                    self._add_jobs(plan, axes[3][keys[3]]) if plan.analysis.status == "ok" else plan
+                )
+        if not any(plan.jobs for plan in plans):
+            raise StudyError(plans[0].analysis.reason)
+        return plans
+
+    def _name(self, words: list[str]) -> str:
+        """Safe as a file name on every system, and unique."""
+        stem = (
+            "-".join(
+                re.sub(r"[^a-z0-9]+", "_", word.lower()).strip("_")[:40] or "x" for word in words
+            )
+            or "all"
+        )
+        name = next(
+            n
+            for n in (stem + (f"-{i}" if i > 1 else "") for i in range(1, 1 << 30))
+            if n not in self._names
+        )
+        self._names.add(name)
+        return name
+
+    def _plan(
+        self,
+        analysis: Analysis,
+        target: who.Target,
+        outcome: Outcome,
+        offered: PredictorSet,
+        team: tuple[Learner, ...],
+    ) -> Plan:
+        study, conditions = self.study, self.study.named_populations[analysis.population]
+        population = who.eligible(self.cohort, conditions, target)
+        procedure, rules = procedure_for(study, target.task, team, offered.select, outcome.tune_for)
+        plan = Plan(analysis, target, conditions, population, procedure, rules)
+        if reason := who.too_thin(target, population.members):
+            return plan.skip(reason)
+        if_absent = offered.if_absent or study.if_absent
+        people = population.known(target).members
+        chosen = choose_predictors(
+            self.cohort, offered.predictors, outcome.without, if_absent, target, people
+        )
+        plan.texts, analysis.notes = chosen.texts, chosen.notes
+        return plan.skip(chosen.reason) if chosen.reason else plan
+
+    def _add_jobs(self, plan: Plan, training: Training) -> Plan:
+        trained = plan.population.members
+        if training.train_on:
+            wider = () if training.train_on == "everyone" else (training.train_on,)
+            trained = trained | who.eligible(self.cohort, wider, plan.target).members
+        if not self.study.strata:
+            plan.jobs.append(self._job(plan, plan.analysis, {}, plan.population, trained, training))
+            return plan
+        covered = np.zeros(trained.size, dtype=bool)
+        for labels, members in crossed(self.cohort, self.study.strata, trained):
+            if not (members & plan.population.members).any():
+                continue
+            words = [
+                level if level not in ("yes", "no") else f"{text} {level}"
+                for text, level in labels.items()
+            ]
+            is_alone, label = plan.analysis.name == "all", ", ".join(words)
+            analysis = plan.analysis.model_copy(deep=True)
+            analysis.name = self._name(([] if is_alone else plan.analysis.name.split("-")) + words)
+            analysis.stratum, analysis.title = (
+                label,
+                label if is_alone else f"{analysis.title}, {label}",
+            )
+            population = plan.population.keep(members, f"not in the stratum {label}")
+            if reason := who.too_thin(plan.target, population.members, who.LEAST_IN_A_STRATUM):
+                analysis.status, analysis.reason = "skipped", reason
+                plan.skipped_strata.append(analysis)
+            else:
+                plan.jobs.append(self._job(plan, analysis, labels, population, members, training))
+                covered |= members
+        plan.population = plan.population.keep(covered, "stratum unknown, or too thin to fit")
+        if reason := who.too_thin(plan.target, plan.population.members):
+            plan.skip(
+                f"The strata are too thin. {plan.skipped_strata[0].reason if plan.skipped_strata else reason}"
+            )
+        return plan
+
+    def _job(
+        self,
+        plan: Plan,
+        analysis: Analysis,
+        stratum: dict[str, str],
+        population: who.Population,
+        trained: Flags,
+        training: Training,
+    ) -> Job:
+        outcome, people = plan.target.values, np.flatnonzero(trained)
+        inputs = tuple(input_for(self.cohort, text, trained & outcome.known) for text in plan.texts)
+        x = encode(inputs, self.cohort, people)
+        if not len(x):
+            raise StudyError(
+                f"Every predictor ({', '.join(plan.texts)}) is the same for everyone in {analysis.title}."
+            )
+        data = Dataset(
+            x=x,
+            y=outcome.data[people],
+            task=plan.target.task,
+            predictor_of=predictor_of(inputs),
+            scored=population.members[people],
+            event=None if outcome.event is None else outcome.event[people],
+        )
+        data = replace(data, weightings=weightings_for(self.cohort, training, people))
+        _refuse_unscalable(plan.procedure, int(data.known.sum()))
+        options = self.study.validation
+        fewest = np.bincount(data.kinds[data.scored & data.known], minlength=2)[
+            : 2 if data.task == "binary" else 0
+        ]
+        folds = min(options.folds, int(fewest.min(initial=(data.scored & data.known).sum())))
+        repeats = options.repeats or default_repeats(
+            self.study, int((plan.population.members & outcome.known).sum())
+        )
+        splits = make_splits(data, options.scheme, folds, repeats, self.study.seed)
+        return Job(analysis, stratum, population, people, inputs, data, splits)
+
+
+def _same(first: Plan, second: Plan) -> bool:
+    def essence(plan: Plan) -> tuple[object, ...]:
+        analysis, procedure = plan.analysis, plan.procedure
+        return (
+            analysis.outcome,
+            analysis.population,
+            analysis.training,
+            set(plan.texts),
+            procedure.select,
+            [each.name for each in procedure.learners],
+        )
+
+    return first.analysis.status == second.analysis.status == "ok" and essence(first) == essence(
+        second
+    )
+
+
+def _refuse_unscalable(procedure: Procedure, n_rows: int) -> None:
+    for learner in procedure.learners:
+        if learner.most_rows and n_rows > learner.most_rows:
+            raise StudyError(
+                f"{learner.name} does not scale past {learner.most_rows:,} people, and there are {n_rows:,}. "
+                "Use svmLinear, gbm or rf instead."
+            )

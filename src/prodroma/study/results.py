@@ -1,0 +1,203 @@
+"""What a run finds, as plain aggregates. It is stored as results.json; the report only draws it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from prodroma.cohort.amyloid import AmyloidSource
+from prodroma.cohort.describe import Description
+from prodroma.learners.base import Task
+from prodroma.stats.decision import Recruitment
+from prodroma.stats.estimate import Estimate
+
+Performance = dict[str, Estimate]
+POOLED = "pooled"
+
+
+class SetAside(BaseModel):
+    reason: str
+    people: int
+    left: int
+
+
+class CutoffRow(BaseModel):
+    """The cut-off is the saved model's. The figures come from cut-offs chosen inside each fold."""
+
+    name: str
+    rule: str
+    cutoff: float | None
+    performance: Performance
+
+
+class PredictiveValues(BaseModel):
+    prevalence: float
+    ppv: Estimate
+    npv: Estimate
+
+
+class Curves(BaseModel):
+    cutoffs: list[float]
+    sensitivity: list[float]
+    false_positive_rate: list[float]
+    net_benefit: list[float]
+    net_benefit_of_all: list[float]
+
+
+class CalibrationBin(BaseModel):
+    people: int
+    predicted: float
+    observed: Estimate
+
+
+class Subgroup(BaseModel):
+    """Counts and figures are left out where they would be masked."""
+
+    variable: str
+    group: str
+    n: int | None
+    events: int | None = None
+    performance: Performance = {}
+
+
+class Coefficient(BaseModel):
+    """In the predictor's own unit. `ratio` is its exponential, for odds or hazards."""
+
+    term: str
+    coefficient: Estimate
+    ratio: Estimate | None = None
+    p: float | None = None
+
+
+class Step(BaseModel):
+    """A logistic model of this predictor alone, or with all before it. `p` tests the gain in AUC."""
+
+    predictor: str
+    aic: float
+    auc: Estimate
+    p: float | None = None
+    apparent_auc: Estimate | None = None
+
+
+class SampleSize(BaseModel):
+    parameters: int
+    needed: int
+    criteria: dict[str, int]
+
+
+class CostCurve(BaseModel):
+    """The first point is the design without prescreening."""
+
+    enrol: int
+    scan: float
+    prescreen: float
+    points: list[Recruitment]
+    # The lowest cut-off that costs within 5% of the least.
+    economical: Recruitment
+
+
+class Choices(BaseModel):
+    """The share of training sets in which each learner and each predictor was chosen."""
+
+    learners: dict[str, float]
+    predictors: dict[str, float]
+    # By learner: the tuning criterion on inner folds, for 1, 2, 3... predictors.
+    by_size: dict[str, list[float]] = {}
+    criterion: str
+
+
+class Analysis(BaseModel):
+    name: str
+    title: str
+    status: Literal["ok", "skipped"] = "ok"
+    reason: str | None = None
+    outcome: str
+    outcome_expression: str | None = None
+    task: Task | None = None
+    positive_class: str | None = None
+    population: str = "all"
+    stratum: str | None = None
+    predictor_set: str | None = None
+    training: str | None = None
+    n: int | None = None
+    events: int | None = None
+    n_trained: int | None = None
+    learner: str | None = None
+    settings: dict[str, Any] = {}
+    model: str | None = None
+    candidates: list[str] = []
+    predictors: list[str] = []
+    imputed: dict[str, float] = {}
+    method: dict[str, Any] = {}
+    performance: Performance = {}
+    complete_case: Performance | None = None
+    as_published: Performance | None = None
+    shortcut: str | None = None
+    optimism: dict[str, float] = {}
+    flow: list[SetAside] = []
+    confusion: dict[str, float | None] = {}
+    cutoffs: list[CutoffRow] = []
+    share_between: Estimate | None = None
+    predictive_values: list[PredictiveValues] = []
+    curves: Curves | None = None
+    calibration: list[CalibrationBin] = []
+    subgroups: list[Subgroup] = []
+    coefficients: list[Coefficient] = []
+    aic: float | None = None
+    separated: bool = False
+    steps: list[Step] = []
+    alone: list[Step] = []
+    sample_size: SampleSize | None = None
+    cost: CostCurve | None = None
+    choices: Choices | None = None
+    notes: list[str] = []
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it covers its population, and not one stratum of it."""
+        return self.stratum in (None, POOLED)
+
+
+class Comparison(BaseModel):
+    """The first analysis minus the second, on the same people and folds."""
+
+    first: str
+    second: str
+    metric: str
+    difference: Estimate
+    p: float
+    aic_difference: float | None = None
+    accuracy_difference: float | None = None
+    mcnemar_p: float | None = None
+    binomial_p: float | None = None
+
+
+class InputFile(BaseModel):
+    name: str
+    sha256: str
+
+
+class Results(BaseModel):
+    format: Literal[1] = 1
+    kind: Literal["study", "validation"] = "study"
+    title: str
+    about: str | None = None
+    simulated: bool = False
+    people: int
+    analyses: list[Analysis]
+    comparisons: list[Comparison] = []
+    descriptions: list[Description] = []
+    amyloid: list[AmyloidSource] = []
+    amyloid_window: float | None = None
+    notes: list[str] = []
+    seed: int
+    versions: dict[str, str]
+    inputs: list[InputFile]
+
+    @property
+    def done(self) -> list[Analysis]:
+        return [analysis for analysis in self.analyses if analysis.status == "ok"]
+
+    @property
+    def main(self) -> Analysis:
+        """The first whole analysis in the study's own order, never the best-scoring one."""
+        return next((analysis for analysis in self.done if analysis.is_whole), self.done[0])

@@ -1,0 +1,195 @@
+"""The keys of a study file. docs/study-file.md explains each."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from prodroma.cohort.amyloid import AmyloidRule
+from prodroma.cohort.specs import Columns, Listed, Strict
+from prodroma.stats.group_tests import NumberTest
+from prodroma.validation.criteria import Criterion
+from prodroma.validation.procedure import LassoRule, Search, Select
+from prodroma.validation.splits import Scheme
+
+Texts = Annotated[tuple[str, ...], Listed]
+Share = Annotated[float, Field(gt=0, lt=1)]
+IfAbsent = Literal["error", "drop", "skip"]
+
+
+def _short_for(key: str) -> BeforeValidator:
+    """Lets a table with one essential key be written as that key's value."""
+    return BeforeValidator(
+        lambda value: value if isinstance(value, dict | Strict) else {key: value}
+    )
+
+
+class Outcome(Strict):
+    outcome: str
+    # Predictors to leave out for this outcome alone.
+    without: Texts = ()
+    tune_for: Criterion | None = None
+
+
+class PredictorSet(Strict):
+    predictors: Texts | None = None
+    select: Select | None = None
+    if_absent: IfAbsent | None = None
+
+
+class Training(Strict):
+    """`train_on` widens training beyond the people scored: a condition, or "everyone"."""
+
+    train_on: str | None = None
+    weights: str | None = None
+
+
+class Target(Strict):
+    sensitivity: Share | None = None
+    specificity: Share | None = None
+
+    @model_validator(mode="after")
+    def _has_one(self) -> Self:
+        if (self.sensitivity is None) == (self.specificity is None):
+            raise ValueError("give either sensitivity or specificity")
+        return self
+
+
+class ModelOptions(Strict):
+    learners: Texts = ()
+    apart: bool = False
+    average: bool | None = None
+    select: Select = "none"
+    lasso_rule: LassoRule = "1se"
+    search: Search = "race"
+    tune_for: Criterion | None = None
+    inner_folds: int = Field(10, ge=2, le=100)
+    pca: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Listed] = ()
+    near_constant: int = Field(0, ge=0)
+    cutoff: Share | Literal["youden", "harmonic_mean", "prevalence"] | Target | None = None
+    tuning: dict[str, dict[str, Annotated[tuple[Any, ...], Listed]]] = {}
+
+
+class ValidationOptions(Strict):
+    scheme: Scheme = "kfold"
+    folds: int = Field(10, ge=2, le=1000)
+    repeats: int | None = Field(None, ge=1, le=10_000)
+
+
+class TableOptions(Strict):
+    """Without `by`, groups are those of the outcome."""
+
+    by: Texts = ()
+    within: str | None = None
+    variables: Texts = ()
+
+
+class ReportOptions(Strict):
+    prevalence: Annotated[tuple[Share, ...], Listed] = (0.1, 0.3, 0.5)
+    rule_out_sensitivity: Share = 0.9
+    rule_in_specificity: Share = 0.9
+    tables: tuple[TableOptions, ...] = (TableOptions(),)
+    test: NumberTest = "rank"
+    bonferroni: PositiveInt | None = None
+
+
+class Costs(Strict):
+    """The defaults are the example of Palmqvist et al. (2019), in US dollars."""
+
+    enrol: PositiveInt = 1000
+    scan: NonNegativeFloat = 4000
+    prescreen: NonNegativeFloat = 40
+
+
+class Trial(Strict):
+    endpoint: str
+    visits: tuple[NonNegativeFloat, ...] = Field(min_length=2)
+    slowing: Annotated[float, Field(gt=0, le=1)] = 0.25
+    ageing: float | str | None = None
+    power: Share = 0.8
+    alpha: Share = 0.05
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0
+    ratio: PositiveFloat = 1
+
+
+class Study(Strict):
+    title: str | None = None
+    about: str | None = None
+    data: Texts = Field(min_length=1)
+    where: str | None = None
+    outcome: str | None = None
+    predictors: Texts | None = None
+    if_absent: IfAbsent = "error"
+    strata: Texts = ()
+    subgroups: Texts | None = None
+    train_on: str | None = None
+    weights: str | None = None
+    as_published: bool = False
+    seed: int = Field(0, ge=0, lt=1 << 32)
+
+    outcomes: dict[str, Annotated[Outcome, _short_for("outcome")]] = {}
+    populations: dict[str, str] = {}
+    predictor_sets: dict[str, Annotated[PredictorSet, _short_for("predictors")]] = {}
+    training: dict[str, Training] = {}
+    derived: dict[str, str] = {}
+    columns: Columns = {}
+    amyloid: AmyloidRule = AmyloidRule()
+    model: ModelOptions = ModelOptions()
+    validation: ValidationOptions = ValidationOptions()
+    report: ReportOptions = ReportOptions()
+    cost: Costs | None = None
+    trial: Trial | None = None
+
+    @model_validator(mode="after")
+    def _states_each_thing_once(self) -> Self:
+        if bool(self.outcome) == bool(self.outcomes):
+            raise ValueError("give either outcome, or several under [outcomes]")
+        if self.predictors is not None and self.predictor_sets:
+            raise ValueError("give either predictors or [predictor_sets], not both")
+        if (self.train_on or self.weights) and self.training:
+            raise ValueError("give either train_on and weights, or [training], not both")
+        return self
+
+    @property
+    def named_outcomes(self) -> dict[str, Outcome]:
+        return self.outcomes or {self.outcome or "": Outcome(outcome=self.outcome or "")}
+
+    @property
+    def named_populations(self) -> dict[str, tuple[str, ...]]:
+        """The conditions of each; `where` applies to them all."""
+        shared = (self.where,) if self.where else ()
+        return {name: (*shared, text) for name, text in self.populations.items()} or {"all": shared}
+
+    @property
+    def named_sets(self) -> dict[str, PredictorSet]:
+        name = "default" if self.predictors is None else "listed"
+        return self.predictor_sets or {name: PredictorSet(predictors=self.predictors)}
+
+    @property
+    def named_training(self) -> dict[str, Training]:
+        name = "widened" if self.train_on else "population"
+        return self.training or {name: Training(train_on=self.train_on, weights=self.weights)}
+
+    @property
+    def expressions(self) -> list[str]:
+        """Every text that may name a column."""
+        texts = [
+            *self.strata,
+            *(self.subgroups or ()),
+            *self.derived.values(),
+            *self.amyloid.source,
+        ]
+        texts += [outcome.outcome for outcome in self.named_outcomes.values()]
+        texts += [text for conditions in self.named_populations.values() for text in conditions]
+        texts += [text for each in self.named_sets.values() for text in each.predictors or ()]
+        texts += [text for table in self.report.tables for text in (*table.by, *table.variables)]
+        maybe = [
+            text for way in self.named_training.values() for text in (way.train_on, way.weights)
+        ]
+        return texts + [text for text in (*maybe, self.amyloid.reference) if text]

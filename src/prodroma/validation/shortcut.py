@@ -1,0 +1,47 @@
+"""Picking a winner on the test sets. This is optimistic, and is run only to show by how much."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from prodroma.arrays import Ints
+from prodroma.learners.base import Task
+from prodroma.validation.criteria import losses
+from prodroma.validation.dataset import Dataset
+from prodroma.validation.fold import Fold
+from prodroma.validation.out_of_fold import OutOfFold
+from prodroma.validation.procedure import Procedure
+from prodroma.validation.training import FoldResult, validate_fold
+
+
+def subsets_from_everyone(procedure: Procedure, data: Dataset, seed: int) -> list[Ints]:
+    """The columns of each view, selected with the test people in sight."""
+    fold = Fold.outer(replace(procedure, pca=()), data, np.empty(0, np.int64), seed)
+    return [reduction.columns for reduction in fold.reductions]
+
+
+def predict_every_arm(
+    procedure: Procedure, data: Dataset, test: Ints, seed: int, subsets: list[Ints]
+) -> list[FoldResult]:
+    """Each learner on each view, tuned on inner folds as usual."""
+    alone = replace(
+        procedure, select="none", near_constant=0, average=False, cutoffs=procedure.cutoffs[:1]
+    )
+    return [
+        validate_fold(
+            replace(alone, learners=(learner,), pca=share), data.with_columns(columns), test, seed
+        )
+        for columns in subsets
+        for share in [(each,) for each in procedure.pca] or [()]
+        for learner in procedure.learners
+    ]
+
+
+def best_on_test(procedure: Procedure, arms: list[OutOfFold], task: Task) -> OutOfFold:
+    def mean_loss(held: OutOfFold) -> float:
+        criterion = procedure.tune_for
+        by_call = criterion in ("accuracy", "harmonic_mean", "weighted_f1")
+        scores = held.called() * 1.0 if by_call else held.predictions
+        return float(losses(criterion, scores, held.y, np.zeros(held.y.size, np.int64)).mean())
+
+    return min(arms, key=lambda held: mean_loss(held.known))
