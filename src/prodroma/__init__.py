@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from prodroma.api.models import predict as predict
     from prodroma.api.models import validate as validate
     from prodroma.api.opening import inspect as inspect
+    from prodroma.api.simulating import simulate as simulate
     from prodroma.api.studies import fit as fit
     from prodroma.api.studies import init as init
     from prodroma.api.studies import run as run
@@ -26,6 +27,7 @@ _HOMES = {
     "predict": "models",
     "validate": "models",
     "inspect": "opening",
+    "simulate": "simulating",
     "fit": "studies",
     "init": "studies",
     "run": "studies",

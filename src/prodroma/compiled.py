@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event, types
 from numba.extending import intrinsic
 
@@ -20,7 +21,11 @@ _OPTIONS = {
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use and keep the machine code on disk. Callers check shapes."""
+    """Compile on first use and keep the machine code on disk. Callers check shapes.
+
+    Between kernels, pass a constant as np.int64(0) or np.bool_(True): numba compiles the callee
+    anew for each bare literal.
+    """
     return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
@@ -58,6 +63,24 @@ def branch_random(state: Any, branch: int) -> Any:
     mixed = (mixed ^ (mixed >> numba.uint64(30))) * numba.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> numba.uint64(27))) * numba.uint64(0x94D049BB133111EB)
     return mixed ^ (mixed >> numba.uint64(31))
+
+
+_POSITIONS = (1 << 24) - 1
+
+
+@inlined
+def ranking_key(score: float, position: int, allowed: bool) -> int:
+    """A score whose last bits carry its position, so that one maximum finds both, unbranched.
+
+    Keys order as scores above 0 do, and the first position wins a tie. Not allowed gives 0.
+    """
+    bits = np.float64(score).view(np.int64)
+    return ((bits & ~_POSITIONS) | (_POSITIONS - numba.int64(position))) & -numba.int64(allowed)
+
+
+@inlined
+def read_key(key: int) -> tuple[float, int]:
+    return np.int64(key & ~_POSITIONS).view(np.float64), _POSITIONS - (key & _POSITIONS)
 
 
 class _CompileNotice(event.Listener):

@@ -1,11 +1,15 @@
 """Worked examples that need no data of the user's."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from prodroma.api.folder import Run
-from prodroma.api.studies import Place, Request
+from prodroma.api.simulating import table_bytes
+from prodroma.api.studies import Place, Request, from_recipe
+from prodroma.cohort.simulator.draw import simulate_cohort
 from prodroma.errors import StudyError, nearest
 from prodroma.files import PRIVATE, Folder, write_file
 
@@ -21,8 +25,10 @@ def _amyloid(folder: Path) -> Request:
     stated = {
         "title": "Who has low CSF Aβ42?",
         "about": (
-            "Real data: 333 people of Craig-Schapiro et al. (2011), PLoS ONE 6:e18850, from the R package "
-            "modeldata (MIT licence). Age and Aβ42 are stored there transformed; the inverses used here are "
+            "Real data: 333 people of Craig-Schapiro et al. (2011), PLoS ONE 6:e18850, from the R "
+            "package "
+            "modeldata (MIT licence). Age and Aβ42 are stored there transformed; the inverses "
+            "used here are "
             "inferred. 500 pg/mL is an example cut-off, not a validated one."
         ),
         "outcome": "csf_ab42 < 500",
@@ -31,11 +37,24 @@ def _amyloid(folder: Path) -> Request:
     return Request(stated, [_place(folder, "craig-schapiro-2011.csv", table)])
 
 
-DEMOS: dict[str, Callable[[Path], Request]] = {"amyloid": _amyloid}
+def _recipe(name: str, n: int, keys: dict[str, Any], folder: Path) -> Request:
+    table = _place(folder, "simulated-cohort.csv", table_bytes(simulate_cohort(n).table))
+    return from_recipe(name, table, keys)[0]
+
+
+# The demo of the fifteen learners uses one stage and five splits, to finish within a minute.
+_BRIEF = {"where": "stage == 'emci'", "validation": {"repeats": 5}, "as_published": True}
+DEMOS: dict[str, Callable[[Path], Request]] = {
+    "amyloid": _amyloid,
+    "palmqvist-2019": partial(_recipe, "palmqvist-2019", 650, {}),
+    "shan-2021": partial(_recipe, "shan-2021", 700, _BRIEF),
+    "gurevich-2017": partial(_recipe, "gurevich-2017", 450, {"as_published": True}),
+}
 
 
 def demo(name: str = "amyloid", output: Place | None = None, *, jobs: int | None = None) -> Run:
     """Run a worked example into `output`, by default the folder prodroma-demo."""
+    name = next((full for full in DEMOS if name.lower() in (full, full.split("-")[0])), name)
     if name not in DEMOS:
         raise StudyError(
             f"There is no demo {name!r}.{nearest(name, DEMOS)} The demos are {', '.join(DEMOS)}."

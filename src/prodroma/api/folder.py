@@ -61,4 +61,7 @@ class Run:
 
     def _repr_html_(self) -> str:
         page = escape(self._report["report.html"].decode())
-        return f'<iframe sandbox title="Report" srcdoc="{page}" style="width:100%;height:720px;border:0"></iframe>'
+        return (
+            f'<iframe sandbox title="Report" srcdoc="{page}" '
+            'style="width:100%;height:720px;border:0"></iframe>'
+        )

@@ -33,7 +33,8 @@ def _choose(available: dict[str, Any], analysis: str | None, holder: str) -> Any
         )
     if analysis and analysis not in available:
         raise ModelError(
-            f"{holder} has no model {analysis!r}.{nearest(analysis, available)} It has {', '.join(available)}."
+            f"{holder} has no model {analysis!r}.{nearest(analysis, available)} It has "
+            f"{', '.join(available)}."
         )
     name = analysis or next(iter(available))
     if len(available) > 1 and not analysis:

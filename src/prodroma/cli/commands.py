@@ -12,7 +12,10 @@ import prodroma
 from prodroma.errors import CohortError, StudyError
 
 app = typer.Typer(
-    help="Validated prediction models for Alzheimer's research, from a cohort table. For research only.",
+    help=(
+        "Validated prediction models for Alzheimer's research, from a cohort table. For research "
+        "only."
+    ),
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -78,7 +81,9 @@ def _root(
 
 @app.command()
 def demo(
-    name: Annotated[str, Argument(help="amyloid (real data).")] = "amyloid",
+    name: Annotated[
+        str, Argument(help="amyloid (real data), or a recipe's name (simulated).")
+    ] = "amyloid",
     output: Annotated[
         Path | None, Option("--output", "-o", help="By default, prodroma-demo.")
     ] = None,
@@ -228,3 +233,17 @@ def validate(
         time=time,
     )
     _show(prodroma.validate(model, data, output, **keys))
+
+
+@app.command()
+def simulate(
+    n: Annotated[int, Option("-n", help="The number of people.")],
+    output: Annotated[Path, Option("--output", "-o", help="A CSV file; for adni, a folder.")],
+    layout: Annotated[str, Option(help="tidy, adnimerge, adni or nacc.")] = "tidy",
+    seed: int = 0,
+    dropout: Annotated[bool, Option(help="Whether people leave the study.")] = True,
+    truth: Annotated[Path | None, Option(help="A CSV file for each person's true risk.")] = None,
+) -> None:
+    """Write a simulated cohort."""
+    prodroma.simulate(n, output, layout=layout, seed=seed, dropout=dropout, truth=truth)
+    print(f"Wrote {n:,} simulated people to {output}. They describe no real people.")

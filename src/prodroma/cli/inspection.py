@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from textwrap import shorten
 
 from prodroma.cli.terminal import print_table, say
 from prodroma.cohort.inspection import Inspection
@@ -26,14 +27,15 @@ def print_inspection(found: Inspection, as_json: bool) -> None:
     for table in found.tables:
         keys = "".join(f"; {role}: {header}" for role, header in table.keys.items())
         say(
-            f"- {table.name}: {table.layout or 'a table'} of {table.rows:,} rows and {table.columns:,} columns{keys}"
+            f"- {table.name}: {table.layout or 'a table'} of {table.rows:,} rows and "
+            f"{table.columns:,} columns{keys}"
         )
     print_table(
         ["Variable", "From", "Unit or assay", "Missing at baseline", "Censored"],
         [
             [
                 v.name,
-                ", ".join(v.columns)[:70],
+                shorten(", ".join(v.columns), 56, placeholder=" ..."),
                 ", ".join(filter(None, [v.unit, v.assay])),
                 f"{v.missing_at_baseline:.0%}",
                 f"{v.censored or ''}",
@@ -56,7 +58,8 @@ def print_inspection(found: Inspection, as_json: bool) -> None:
         )
         example = found.suggestions[0]
         say(
-            f'To use one, name it under [columns] in the study file: {example.variable} = "{example.column}". Coded values need codes too.'
+            f"To use one, name it under [columns] in the study file: {example.variable} = "
+            f'"{example.column}". Coded values need codes too.'
         )
     if found.schedule:
         print()
@@ -70,7 +73,8 @@ def print_inspection(found: Inspection, as_json: bool) -> None:
     for source in found.amyloid:
         rule = f" {source.positive} {source.cutoff:.4g}" if source.cutoff is not None else ""
         say(
-            f"Amyloid-positive: {source.label}{rule} ({source.basis}), for {source.people:,} people."
+            f"Amyloid-positive: {source.label}{rule} ({source.basis}), for {source.people:,} "
+            "people."
         )
     table_one = description_table(found.table_one, "")
     if table_one.rows:

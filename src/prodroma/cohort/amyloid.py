@@ -80,7 +80,8 @@ def _order(rule: AmyloidRule, cohort: Measures) -> list[str]:
         error = cohort.lack(*names)
         if isinstance(error, UnknownNameError):
             raise UnknownNameError(
-                f"Amyloid status needs a column of status, PET or CSF, such as {', '.join(names[:8])}. {error}"
+                "Amyloid status needs a column of status, PET or CSF, such as "
+                f"{', '.join(names[:8])}. {error}"
             )
         raise error
     return found
@@ -105,7 +106,8 @@ def _by_youden(values: Values, reference: Floats, sign: int, label: str) -> floa
 
     if not _enough_overlap(values, reference):
         raise CohortError(
-            f"Youden's cut-off for {label} needs {LEAST_FOR_YOUDEN} positive and {LEAST_FOR_YOUDEN} "
+            f"Youden's cut-off for {label} needs {LEAST_FOR_YOUDEN} positive and "
+            f"{LEAST_FOR_YOUDEN} "
             "negative people who also have the reference. Set [amyloid] reference, or a cutoff."
         )
     both = values.known & ~np.isnan(reference)
@@ -156,7 +158,10 @@ def _source(
     )
     basis = "stated in the study"
     if cutoff is None and assay in published.get("cutoffs", {}):
-        cutoff, basis = published["cutoffs"][assay], published["source"]
+        cutoff, basis = (
+            published["cutoffs"][assay],
+            published.get("sources", {}).get(assay, published["source"]),
+        )
     if cutoff is None and rule.estimate:
         cutoff = "youden" if _enough_overlap(values, reference) else "mixture"
     if cutoff == "mixture":
@@ -180,8 +185,10 @@ def _no_cutoff(name: str, assay: str | None) -> CohortError:
         else "that is not known"
     )
     return CohortError(
-        f"A cut-off for {name} belongs to one assay, or one tracer and reference region, and {said}. "
-        f'Under [amyloid] set {listed}cutoff to a number or "mixture" (with fit: --set amyloid.cutoff=...).'
+        f"A cut-off for {name} belongs to one assay, or one tracer and reference region, and "
+        f"{said}. "
+        f'Under [amyloid] set {listed}cutoff to a number or "mixture" (with fit: --set '
+        "amyloid.cutoff=...)."
     )
 
 
@@ -192,7 +199,8 @@ def amyloid_status(
     names = _order(rule, cohort)
     if isinstance(rule.cutoff, float) and len(names) > 1:
         raise StudyError(
-            f"[amyloid] has one cutoff, but the cohort has {' and '.join(names)}. Set source to one of them."
+            f"[amyloid] has one cutoff, but the cohort has {' and '.join(names)}. Set source to "
+            "one of them."
         )
     status, used, lineage = np.full(cohort.size(False), np.nan), [], frozenset({"amyloid"})
     unusable: list[tuple[str, str | None]] = []
@@ -222,7 +230,8 @@ def amyloid_status(
 def moved_baseline(
     status: Values, used: list[AmyloidSource], cohort: Measures
 ) -> tuple[Visits, Values]:
-    """People with no status start again at the nearest visit with a measure and the same diagnosis."""
+    """People with no status start again at the nearest visit with a measure and the same
+    diagnosis."""
     visits, diagnosis = cohort.visits, cohort.lookup("diagnosis", True).data
     by_visit = np.full(diagnosis.size, np.nan)
     for source in reversed(used):

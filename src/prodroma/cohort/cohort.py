@@ -25,7 +25,8 @@ MOST_HEADERS_SHOWN = 25
 
 @dataclass
 class Cohort:
-    """`bindings` holds names to what they meant when a model was fitted: a variable, or a column."""
+    """`bindings` holds names to what they meant when a model was fitted: a variable, or a
+    column."""
 
     inputs: Inputs
     store: Store
@@ -37,7 +38,8 @@ class Cohort:
         self.visits = self.store.timeline.visits
         self._deriving: list[str] = []
         self._derived: dict[tuple[str, bool], Values] = {}
-        if self.rule.move_baseline:
+        # With one visit each there is nowhere to move to.
+        if self.rule.move_baseline and self.size(by_visit=True) > self.size(by_visit=False):
             status, used = self.amyloid
             self.visits, moved = moved_baseline(status, used, self)
             self.amyloid = moved, used
@@ -182,7 +184,10 @@ class Cohort:
         """How to get a variable that is lacking, in words that hold no cell of the data."""
         related = self._related(name)
         if suspect := next((s for s in self.store.suspects() if s.variable in related), None):
-            return f"Column {suspect.header!r} is not used as {suspect.variable}: {suspect.doubt.reason}."
+            return (
+                f"Column {suspect.header!r} is not used as {suspect.variable}: "
+                f"{suspect.doubt.reason}."
+            )
         return self._download(related)
 
     def lack(self, name: str, *others: str) -> CohortError:
@@ -233,7 +238,8 @@ class Cohort:
         return replace(values, data=values.data[self.visits.baseline], censored=censored)
 
     def _derive(self, name: str, by_visit: bool) -> Values:
-        """Within its own definition, a derived name means the column or variable that it replaces."""
+        """Within its own definition, a derived name means the column or variable that it
+        replaces."""
         if (name, by_visit) not in self._derived:
             self._deriving.append(name)
             try:

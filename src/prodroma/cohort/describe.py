@@ -25,7 +25,8 @@ class Summary:
 
 @dataclass(frozen=True, slots=True)
 class Characteristic:
-    """`cells` holds a row for each level, or one for a number; a column for everyone, then each group."""
+    """`cells` holds a row for each level, or one for a number; a column for everyone, then each
+    group."""
 
     label: str
     levels: list[str]

@@ -45,7 +45,8 @@ def groups_of(cohort: Cohort, text: str, among: Flags, halves: bool = True) -> d
         }
     if groups is None or len(groups) > min(MOST_GROUPS, max(among.sum() // 2, FEW_VALUES)):
         raise StudyError(
-            f"{text!r} has too many values to divide people by. Use a category, or a condition such as 'age >= 75'."
+            f"{text!r} has too many values to divide people by. Use a category, or a condition "
+            "such as 'age >= 75'."
         )
     return groups
 

@@ -39,8 +39,10 @@ def refuse_repeated_visits(part: Part, placed: Ints) -> None:
             mend = "Remove one, or correct its visit" if part.is_timed else "Remove one"
             raise CohortError(
                 f"{part.table.name}, rows {first} and {second}: two rows for one person "
-                f"({part.keys.get('id')!r}) and visit, which differ in column {header!r}. {mend}. If they "
-                "are different visits, name the column that tells them apart: --time, or time under [columns]."
+                f"({part.keys.get('id')!r}) and visit, which differ in column {header!r}. {mend}. "
+                "If they "
+                "are different visits, name the column that tells them apart: --time, or time "
+                "under [columns]."
             )
     part.set_aside["rows that repeat another, merged"] = int((np.diff(slot[order]) == 0).sum())
 
@@ -71,7 +73,8 @@ def merge(
     if len({values.kind == "category" for values in filled}) > 1:
         names = " and ".join(part.table.name for part, _ in sources)
         raise CohortError(
-            f"{names} hold {sources[0][1].title!r} as numbers in one and as text in another. Rename one."
+            f"{names} hold {sources[0][1].title!r} as numbers in one and as text in another. "
+            "Rename one."
         )
     readings = _common_levels(readings)
     size = timeline.visits.person.size
@@ -92,9 +95,12 @@ def merge(
                 and (clash := np.abs(held - values.data[rows]) > 1e-6).any()
             ):
                 raise CohortError(
-                    f"{part.table.name}, column {source.title!r}, row {source.cells.rows[rows[clash][-1]]}: "
-                    f"{sources[0][0].table.name} has another value for this person and visit. Keep the "
-                    "column in one table, or make the identifiers differ if these are different people."
+                    f"{part.table.name}, column {source.title!r}, row "
+                    f"{source.cells.rows[rows[clash][-1]]}: "
+                    f"{sources[0][0].table.name} has another value for this person and visit. "
+                    "Keep the "
+                    "column in one table, or make the identifiers differ if these are different "
+                    "people."
                 )
             rows = rows[np.isnan(held)]
             data[place[rows]] = values.data[rows]

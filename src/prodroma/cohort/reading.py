@@ -33,7 +33,8 @@ def _choose_layouts(
     known = [(table, layout) for table in tables if (layout := layout_of(table))]
     if len(studies := sorted({layout.study for _, layout in known})) > 1:
         raise CohortError(
-            f"These tables come from {' and '.join(studies)}, whose identifiers may collide. Give one study at a time."
+            f"These tables come from {' and '.join(studies)}, whose identifiers may collide. Give "
+            "one study at a time."
         )
     known.sort(key=lambda pair: layouts().index(pair[1]))
     chosen: list[tuple[Table, Layout | None]] = list(known)
@@ -94,7 +95,8 @@ def _choose_ids(
             notes.append(f"{table.name} has no column of identifiers, and was not read.")
         else:
             raise CohortError(
-                f"{table.name} has no column of identifiers to join it by. Name it with --id, or with id under [columns]."
+                f"{table.name} has no column of identifiers to join it by. Name it with --id, or "
+                "with id under [columns]."
             )
     return found
 
@@ -107,7 +109,8 @@ def _refuse_absent(parts: list[Part], columns: Columns) -> None:
             asked = spec.formula or spec.column[0]
             headers = [header for part in parts for header in part.table.headers]
             raise UnknownNameError(
-                f"{parts[0].table.name} has no column {asked!r}, which was given for {name}.{nearest(asked, headers)}"
+                f"{parts[0].table.name} has no column {asked!r}, which was given for "
+                f"{name}.{nearest(asked, headers)}"
             )
 
 

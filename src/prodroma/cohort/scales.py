@@ -77,6 +77,7 @@ def reconcile(variable: Variable, supplied: Floats, computed: Floats, notes: lis
     """The supplied value stands, and the computed one fills its gaps."""
     if disagreeing := int((np.abs(supplied - computed) > variable.slack).sum()):
         notes.append(
-            f"{variable.label} disagrees with its items at {disagreeing:,} visit(s); the supplied value is used."
+            f"{variable.label} disagrees with its items at {disagreeing:,} visit(s); the supplied "
+            "value is used."
         )
     return np.where(np.isnan(supplied), computed, supplied)

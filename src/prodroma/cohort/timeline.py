@@ -73,7 +73,8 @@ def _check_overlap(parts: list[Part], people: list[Ints]) -> None:
             and not (part.layout or part.is_wave or alike or any(shares))
         ):
             raise CohortError(
-                f"{part.table.name}, column {part.ids.header!r}: none of these identifiers is in the "
+                f"{part.table.name}, column {part.ids.header!r}: none of these identifiers is in "
+                "the "
                 "other tables. Write them the same way, or set id under [columns]."
             )
 
@@ -130,11 +131,13 @@ def _untimed(parts: list[Part], by_order: bool, visits: Visits) -> str | None:
         return None
     if by_order:
         return (
-            "The visits have an order but no times. Under [columns], name a column of dates or times "
+            "The visits have an order but no times. Under [columns], name a column of dates or "
+            "times "
             "with time, or give each visit's years: visit = { codes = { W1 = 0, W2 = 2 } }."
         )
     return (
-        f"{parts[0].table.name} has one visit for each person, so nothing can be followed over time. "
+        f"{parts[0].table.name} has one visit for each person, so nothing can be followed over "
+        "time. "
         "Give a table with a row for each visit, and name its columns with --id and --time."
     )
 
@@ -149,7 +152,8 @@ def build_timeline(parts: list[Part], notes: list[str]) -> Timeline:
     for part in [p for p in timed if not p.visits and kind not in p.clocks]:
         if np.unique(person_of[part]).size < person_of[part].size:
             raise CohortError(
-                f"{part.table.name} is timed by {', '.join(part.clocks)}, but other tables are not, so "
+                f"{part.table.name} is timed by {', '.join(part.clocks)}, but other tables are "
+                "not, so "
                 "its rows cannot be placed. Give all tables dates, or all the same visit codes."
             )
         notes.append(

@@ -57,8 +57,8 @@ class Expression:
 
 def names_in(tree: ast.AST) -> list[str]:
     called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
-    found = (n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and id(n) not in called)
-    return list(dict.fromkeys(found))
+    found = [n for n in ast.walk(tree) if isinstance(n, ast.Name) and id(n) not in called]
+    return list(dict.fromkeys(n.id for n in sorted(found, key=lambda n: n.col_offset)))
 
 
 def _error(text: str, problem: str) -> ExpressionError:
@@ -139,7 +139,8 @@ def _check_call(text: str, call: ast.Call) -> None:
 
 
 def names_of(texts: Iterable[str]) -> set[str]:
-    """The names in these texts. A text that is no expression may be a header, so it counts whole."""
+    """The names in these texts. A text that is no expression may be a header, so it counts
+    whole."""
     names = set()
     for text in texts:
         try:

@@ -86,8 +86,11 @@ class Learner(ABC):
         """
         return np.array([self.fit(sample, setting, seed).predict(x) for setting in grid])
 
-    def out_of_bag(self, sample: Sample, grid: Sequence[Setting], seed: int) -> Floats:
-        """Held-out predictions of the training rows from one fit, if `has_out_of_bag`."""
+    def out_of_bag(
+        self, sample: Sample, grid: Sequence[Setting], seed: int, effort: float = 1.0
+    ) -> Floats:
+        """Held-out predictions of the training rows from that share of a fit, if
+        `has_out_of_bag`."""
         raise NotImplementedError
 
 

@@ -5,20 +5,33 @@ from typing import Annotated
 from pydantic import Field
 
 from prodroma.learners.base import Learner, Task
+from prodroma.learners.discriminant import Discriminant, FactorDiscriminant
 from prodroma.learners.linear import Linear, Regression
+from prodroma.learners.neighbours import NearestNeighbours, Neighbours
 from prodroma.learners.penalised import ElasticNet, Lasso, Ridge
+from prodroma.learners.svm_kernel import KernelMachine, PolynomialSvm, RadialSvm
+from prodroma.learners.svm_linear import LinearSvm
+from prodroma.learners.trees.boosting import AdaBoost, GradientBoosting, LogitBoost
+from prodroma.learners.trees.c50 import C50
+from prodroma.learners.trees.cart import PrunedTree
 from prodroma.learners.trees.ensemble import Trees
-from prodroma.learners.trees.forests import RandomForest
+from prodroma.learners.trees.forests import BaggedTrees, BalancedForest, RandomForest, Ranger
+from prodroma.learners.trees.rules import Rules
 
 # Simplest first: this order settles ties.
-_LEARNERS: tuple[type[Learner], ...] = (Regression, Ridge, Lasso, ElasticNet, RandomForest)
+_LEARNERS: tuple[type[Learner], ...] = (
+    *(Regression, Discriminant, Ridge, Lasso, ElasticNet, FactorDiscriminant, LinearSvm),
+    *(PrunedTree, NearestNeighbours, RadialSvm, PolynomialSvm, LogitBoost, GradientBoosting),
+    *(AdaBoost, C50, BaggedTrees, RandomForest, BalancedForest, Ranger),
+)
 LEARNERS = {learner.name: learner for learner in _LEARNERS}
-
-SYNONYMS = {"logistic": "glm", "linear": "glm", "glmnet": "elastic_net", "forest": "rf"}
+SYNONYMS = {"logistic": "glm", "linear": "glm", "glmnet": "elastic_net", "c50": "C5.0"}
 
 DEFAULT_LEARNERS: dict[Task, tuple[str, ...]] = {
     "binary": ("glm", "ridge", "lasso", "rf"),
-    "number": ("glm", "ridge", "lasso", "rf"),
+    "number": ("glm", "ridge", "lasso", "gbm"),
 }
 
-StoredPredictor = Annotated[Linear | Trees, Field(discriminator="kind")]
+StoredPredictor = Annotated[
+    Linear | Trees | Rules | Neighbours | KernelMachine, Field(discriminator="kind")
+]

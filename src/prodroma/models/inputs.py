@@ -14,7 +14,8 @@ from prodroma.expressions.values import Direction, Values
 
 
 class Input(Strict):
-    """A category has a 0/1 column for each level but the first. `low` and `high` are rounded outward."""
+    """A category has a 0/1 column for each level but the first. `low` and `high` are rounded
+    outward."""
 
     expression: str
     label: str
@@ -36,7 +37,8 @@ class Input(Strict):
         if (values.kind == "category") != (self.kind == "category") and values.known.any():
             fitted, found = ("text", "numbers") if self.kind == "category" else ("numbers", "text")
             raise ModelError(
-                f"{self.expression} held {fitted} when the model was fitted, but holds {found} here."
+                f"{self.expression} held {fitted} when the model was fitted, but holds {found} "
+                "here."
             )
         if self.kind != "category":
             return values.data

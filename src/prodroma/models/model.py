@@ -104,7 +104,8 @@ def read_model(path: Path) -> Model:
             and stored["format"] > FORMAT
         ):
             raise ModelError(
-                f"{path} was written by a newer Prodroma (format {stored['format']}). Upgrade to read it."
+                f"{path} was written by a newer Prodroma (format {stored['format']}). Upgrade to "
+                "read it."
             )
         return Model.model_validate(stored)
     except ModelError:

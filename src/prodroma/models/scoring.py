@@ -76,7 +76,8 @@ def _check_inputs(part: Fitted, cohort: Cohort, people: Ints, among: Flags, scor
                 f" It knows only {', '.join(each.levels)}." if values.known[among].any() else ""
             )
             raise ModelError(
-                f"{cohort.name}: the model needs {name}, and nobody here has a usable value.{unseen} "
+                f"{cohort.name}: the model needs {name}, and nobody here has a usable "
+                f"value.{unseen} "
                 "Add it, or fit a model without it."
             )
         positions, known = everyone[people], values.known[people]

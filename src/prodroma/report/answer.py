@@ -13,7 +13,10 @@ def _opening(results: Results, analysis: Analysis) -> str:
     source = listing(names) if len(names) <= MOST_NAMED else f"{len(names)} predictors"
     who = f"{analysis.n:,} people"
     if analysis.events is not None and analysis.n:
-        who += f", of whom {analysis.events:,} ({analysis.events / analysis.n:.0%}) {'were positive' if analysis.task == 'binary' else 'had the event'}"
+        who += (
+            f", of whom {analysis.events:,} ({analysis.events / analysis.n:.0%}) "
+            f"{'were positive' if analysis.task == 'binary' else 'had the event'}"
+        )
     verb = "The frozen model, which uses" if results.kind == "validation" else "A model from"
     return f"{verb} {source}{',' * (results.kind == 'validation')} was tested on {who}."
 
@@ -22,7 +25,8 @@ def _binary(analysis: Analysis) -> list[str]:
     figures = {name: figure.estimate for name, figure in analysis.performance.items()}
     sentences = [
         f"Given one positive and one negative person whom it had not seen, it ranked them rightly "
-        f"{number(figures['auc'], '.0%')} of the time: AUC {metric(analysis, 'auc', CI)}, where 0.50 is chance."
+        f"{number(figures['auc'], '.0%')} of the time: AUC {metric(analysis, 'auc', CI)}, where "
+        "0.50 is chance."
     ]
     if analysis.cutoffs:
         cutoff = analysis.cutoffs[0].cutoff
@@ -33,12 +37,14 @@ def _binary(analysis: Analysis) -> list[str]:
         )
     if analysis.share_between and analysis.share_between.estimate:
         sentences.append(
-            f"Using one cut-off to rule out and another to rule in leaves {analysis.share_between.estimate:.0%} undecided."
+            "Using one cut-off to rule out and another to rule in leaves "
+            f"{analysis.share_between.estimate:.0%} undecided."
         )
     slope, shift = (analysis.performance[f"calibration_{part}"] for part in ("slope", "intercept"))
     if (shift.low or 0) > 0 or (shift.high or 0) < 0:
         sentences.append(
-            f"Its probabilities run too {'low' if (shift.low or 0) > 0 else 'high'} for these people."
+            f"Its probabilities run too {'low' if (shift.low or 0) > 0 else 'high'} for these "
+            "people."
         )
     elif (slope.high or 1) < 1 or (slope.low or 0) > 1:
         sentences.append(
@@ -64,9 +70,12 @@ def answer(results: Results, analysis: Analysis) -> list[str]:
     if (cost := analysis.cost) and beats_chance(analysis) and cost.economical.cutoff:
         plain, best = cost.points[0], cost.economical
         paragraphs.append(
-            f"To enrol {cost.enrol:,} positives, scanning only those at {best.cutoff:.0%} or more would take about "
-            f"{round(best.scans, -1):,.0f} scans instead of {round(plain.scans, -1):,.0f} and cost {1 - best.cost / plain.cost:.0%} less, "
-            f"after prescreening {round(best.prescreened, -1):,.0f} people. The cut-off was picked on these data, so expect to save a little less."
+            f"To enrol {cost.enrol:,} positives, scanning only those at {best.cutoff:.0%} or more "
+            "would take about "
+            f"{round(best.scans, -1):,.0f} scans instead of {round(plain.scans, -1):,.0f} and "
+            f"cost {1 - best.cost / plain.cost:.0%} less, "
+            f"after prescreening {round(best.prescreened, -1):,.0f} people. The cut-off was "
+            "picked on these data, so expect to save a little less."
         )
     if results.kind == "study" and analysis.learner:
         kept = analysis.predictors
@@ -78,7 +87,8 @@ def answer(results: Results, analysis: Analysis) -> list[str]:
         sentences = [f"The saved model is {learner_title(analysis.learner, analysis.task)}{on}."]
         if (size := analysis.sample_size) and size.needed > (analysis.n_trained or 0):
             sentences.append(
-                f"By Riley's criteria, {size.parameters} candidate terms call for {size.needed:,} people, more than this "
+                f"By Riley's criteria, {size.parameters} candidate terms call for {size.needed:,} "
+                "people, more than this "
                 "study has: expect the model to change with more data."
             )
         paragraphs.append(" ".join(sentences))

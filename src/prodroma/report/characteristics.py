@@ -39,5 +39,8 @@ def description_table(description: Description, name: str) -> Table:
         "p": "p",
         "p, Bonferroni": "p",
     }
-    caption = f"Mean (SD), or count (share). Counts under {SMALL_COUNT} are masked, with any that would give them away."
+    caption = (
+        f"Mean (SD), or count (share). Counts under {SMALL_COUNT} are masked, with any that would "
+        "give them away."
+    )
     return Table(name, description.title, dict(columns), rows, caption).without_empty_columns()

@@ -226,7 +226,10 @@ def performance_figures(results: Results, analysis: Analysis) -> Iterator[Figure
         ]
         marks = " Dots mark cut-offs of the probability." if len(alike) == 1 else ""
         yield Figure("roc", f"ROC curve of held-out predictions.{marks}", partial(_roc, alike))
-    caption = "Calibration, in groups of similar predictions. On the dotted line, what is predicted is what happens."
+    caption = (
+        "Calibration, in groups of similar predictions. On the dotted line, what is predicted is "
+        "what happens."
+    )
     yield Figure("calibration", caption, partial(_calibration, analysis))
 
 
@@ -240,7 +243,10 @@ def cutoff_figures(results: Results, analysis: Analysis) -> Iterator[Figure]:
         caption = "Decision curve. The model helps wherever its line is above both others."
         yield Figure("decision_curve", caption, partial(_decision, curves))
     if (cost := analysis.cost) and len(cost.points) > 1:
-        caption = f"Enrolling {cost.enrol:,} positives, at {cost.scan:,.0f} a scan and {cost.prescreen:,.0f} a prescreen."
+        caption = (
+            f"Enrolling {cost.enrol:,} positives, at {cost.scan:,.0f} a scan and "
+            f"{cost.prescreen:,.0f} a prescreen."
+        )
         yield Figure("cost", caption, partial(_cost, cost), WIDE)
 
 
@@ -258,7 +264,10 @@ def search_figures(results: Results) -> Iterator[Figure]:
     ]
     for page, start in enumerate(range(0, len(searched), MOST_PANELS)):
         shown = searched[start : start + MOST_PANELS]
-        caption = "Each learner against the number of predictors, on inner folds that had no part in ordering them."
+        caption = (
+            "Each learner against the number of predictors, on inner folds that had no part in "
+            "ordering them."
+        )
         size = (WIDE[0] + 1, max(2.0 * math.ceil(len(shown) / 3) + 0.6, 3.8))
         yield Figure(
             "by_number_of_predictors" + (f"_{page + 1}" if page else ""),

@@ -25,7 +25,10 @@ def _missing(analysis: Analysis) -> str:
     ]
     if not shares:
         return "No predictor value was missing."
-    return f"Missing predictor values were replaced by the training mean: {listing(shares) if len(shares) <= 12 else f'{len(shares)} predictors had some'}."
+    return (
+        "Missing predictor values were replaced by the training mean: "
+        f"{listing(shares) if len(shares) <= 12 else f'{len(shares)} predictors had some'}."
+    )
 
 
 def _building(analysis: Analysis) -> str:
@@ -33,7 +36,8 @@ def _building(analysis: Analysis) -> str:
     sentences = ["Categories were coded as indicators and all columns standardised."]
     if method["near_constant"]:
         sentences.append(
-            f"A predictor was dropped if fewer than {method['near_constant']} people differed from the rest."
+            f"A predictor was dropped if fewer than {method['near_constant']} people differed "
+            "from the rest."
         )
     if method["select"] == "lasso":
         rule = (
@@ -46,11 +50,14 @@ def _building(analysis: Analysis) -> str:
         )
     if method["select"] == "forward_aic":
         sentences.append(
-            "Predictors were ordered by forward selection on AIC, and each leading subset was a candidate."
+            "Predictors were ordered by forward selection on AIC, and each leading subset was a "
+            "candidate."
         )
     if method["pca"]:
         sentences.append(
-            f"Principal components explaining {listing((f'{share:.0%}' for share in method['pca']), 'or')} of the variance were candidates."
+            "Principal components explaining "
+            f"{listing((f'{share:.0%}' for share in method['pca']), 'or')} of the variance were "
+            "candidates."
         )
     learners = listing(learner_title(name, analysis.task) for name in method["learners"])
     sentences.append(
@@ -65,7 +72,8 @@ def _building(analysis: Analysis) -> str:
             len(method["learners"]) > 1
         )
         sentences.append(
-            f"Candidates were compared by {criterion} on {method['inner_folds']} inner folds{racing}.{tie}"
+            f"Candidates were compared by {criterion} on {method['inner_folds']} inner "
+            f"folds{racing}.{tie}"
         )
     if method["strata"]:
         sentences.append(f"A separate model was fitted for each {listing(method['strata'])}.")
@@ -88,7 +96,8 @@ def _validation(analysis: Analysis) -> str:
         + ", with one person of the other class also held out" * (analysis.task == "binary"),
     }[method["scheme"]]
     return (
-        f"All of this was repeated inside each training set of {scheme}, with people split between sets. "
+        f"All of this was repeated inside each training set of {scheme}, with people split "
+        "between sets. "
         "The saved model is the same procedure run on everyone."
     )
 
@@ -101,7 +110,8 @@ def _intervals(results: Results, analysis: Analysis) -> str:
     if results.kind == "validation":
         return "The AUC's interval uses DeLong's variance on the logit scale."
     return (
-        "The AUC counts only pairs from one fold and stratum. Its interval uses DeLong's variance on the logit scale, "
+        "The AUC counts only pairs from one fold and stratum. Its interval uses DeLong's variance "
+        "on the logit scale, "
         "and every variance is multiplied by 1.5 to allow for cross-validation."
     )
 
@@ -121,7 +131,10 @@ def _analysis_methods(results: Results, analysis: Analysis) -> str:
 
 
 def methods_paragraph(results: Results, analysis: Analysis) -> str:
-    people = f"Of {results.people:,} {'simulated ' * results.simulated}people, {analysis.n:,} were eligible and had a known outcome."
+    people = (
+        f"Of {results.people:,} {'simulated ' * results.simulated}people, {analysis.n:,} were "
+        "eligible and had a known outcome."
+    )
     predictors = (
         f"Candidate predictors were {listing(analysis.candidates)}." if analysis.candidates else ""
     )
@@ -181,7 +194,10 @@ def tripod_table(results: Results, analysis: Analysis) -> Table:
         (
             "12e",
             "Measures",
-            f"{listing(METRICS[m][0] for m in analysis.performance if m in METRICS)}. {_intervals(results, analysis)}",
+            (
+                f"{listing(METRICS[m][0] for m in analysis.performance if m in METRICS)}. "
+                f"{_intervals(results, analysis)}"
+            ),
         ),
         (
             "13",
@@ -218,8 +234,10 @@ def tripod_table(results: Results, analysis: Analysis) -> Table:
         ),
     ]
     caption = (
-        "Items of Collins et al. (2024), BMJ 385:e078378. The rest are yours to write: background, setting and dates, "
-        "how outcome and predictors were measured, ethics, funding, patient involvement and discussion."
+        "Items of Collins et al. (2024), BMJ 385:e078378. The rest are yours to write: "
+        "background, setting and dates, "
+        "how outcome and predictors were measured, ethics, funding, patient involvement and "
+        "discussion."
     )
     return Table(
         "tripod_ai",

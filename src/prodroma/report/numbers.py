@@ -23,4 +23,7 @@ def number(value: float | None, style: str) -> str:
 def interval(figure: Estimate, style: str, lead: str = "") -> str:
     if figure.low is None and figure.high is None:
         return number(figure.estimate, style)
-    return f"{number(figure.estimate, style)} ({lead}{number(figure.low, style)} to {number(figure.high, style)})"
+    return (
+        f"{number(figure.estimate, style)} ({lead}{number(figure.low, style)} to "
+        f"{number(figure.high, style)})"
+    )

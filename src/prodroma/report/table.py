@@ -37,7 +37,8 @@ def to_csv(frame: pd.DataFrame) -> bytes:
 
 @dataclass
 class Table:
-    """`columns` maps each heading to a format: "" for text, or None where each row gives its own."""
+    """`columns` maps each heading to a format: "" for text, or None where each row gives its
+    own."""
 
     name: str
     title: str

@@ -85,7 +85,11 @@ def performance_tables(results: Results) -> Iterator[Table]:
             for name, gain in a.optimism.items()
             if name in (headline_of(a), "accuracy")
         ],
-        f"The shortcut: {next((a.shortcut for a in results.done if a.shortcut), '')}. Quote the honest figure.",
+        (
+            f"The shortcut: {next((a.shortcut for a in results.done if a.shortcut), '')}. Quote "
+            "the "
+            "honest figure."
+        ),
     )
     titles = {analysis.name: analysis.title for analysis in results.analyses}
     rows = [
@@ -114,8 +118,10 @@ def performance_tables(results: Results) -> Iterator[Table]:
         "Binomial p": "p",
     }
     caption = (
-        "Paired on the same people and folds; AUCs by DeLong's test. The p-values are not corrected for their number. "
-        "The one-sided binomial test treats the second accuracy as known, so it overstates the evidence; prefer McNemar's."
+        "Paired on the same people and folds; AUCs by DeLong's test. The p-values are not "
+        "corrected for their number. "
+        "The one-sided binomial test treats the second accuracy as known, so it overstates the "
+        "evidence; prefer McNemar's."
     )
     yield Table(
         "comparisons", "Comparisons", columns, rows, caption, len(rows) > 12
@@ -134,7 +140,11 @@ def cutoff_tables(results: Results) -> Iterator[Table]:
             for r in a.cutoffs
             if a.is_whole
         ],
-        "The probability is the saved model's cut-off. The other figures come from people who had no part in choosing theirs.",
+        (
+            "The probability is the saved model's cut-off. The other figures come from people who "
+            "had "
+            "no part in choosing theirs."
+        ),
     )
     yield stacked(
         results,
@@ -205,7 +215,10 @@ def model_tables(results: Results) -> Iterator[Table]:
         "Coefficients",
         {"Term": "", "Coefficient": "g", "Odds or hazard ratio": ".2f", "p": "p"},
         lambda a: [[c.term, c.coefficient, c.ratio, c.p] for c in a.coefficients],
-        "For one unit of each predictor. Where predictors were selected, the intervals and p-values are too sure.",
+        (
+            "For one unit of each predictor. Where predictors were selected, the intervals and "
+            "p-values are too sure."
+        ),
     )
     yield stacked(
         results,
@@ -213,7 +226,10 @@ def model_tables(results: Results) -> Iterator[Table]:
         "Adding the model's predictors one by one",
         {"Added": "", "AIC": ".1f", "AUC": ".2f", "p for the gain": "p", "Apparent AUC": ".2f"},
         lambda a: [[s.predictor, s.aic, s.auc, s.p, s.apparent_auc] for s in a.steps],
-        "Each step is cross-validated, but the predictors and their order were chosen on everyone. Quote the performance table.",
+        (
+            "Each step is cross-validated, but the predictors and their order were chosen on "
+            "everyone. Quote the performance table."
+        ),
     )
     yield stacked(
         results,
@@ -235,10 +251,8 @@ def model_tables(results: Results) -> Iterator[Table]:
                 if a.choices
                 else ()
             )
-            if (len(a.method["learners"]) > 1
-            and kind == "Learner")
-            or (a.method["select"] != "none"
-            and kind == "Predictor")
+            if (len(a.method["learners"]) > 1 and kind == "Learner")
+            or (a.method["select"] != "none" and kind == "Predictor")
             for name, share in shares.items()
         ],
     )

@@ -37,7 +37,8 @@ def _conditions(
     except ProdromaError:
         pass
     notes.append(
-        f"The model's population ({model.where}) cannot be found in this cohort, so everyone is scored."
+        f"The model's population ({model.where}) cannot be found in this cohort, so everyone is "
+        "scored."
     )
     return ()
 
@@ -103,7 +104,8 @@ def validate_model(
     target = who.target_of(cohort, outcome or model.outcome)
     if target.task != model.task:
         raise StudyError(
-            f"The model predicts {TASK_WORDS[model.task]}, but {target.text} is {TASK_WORDS[target.task]}."
+            f"The model predicts {TASK_WORDS[model.task]}, but {target.text} is "
+            f"{TASK_WORDS[target.task]}."
         )
     if recalibrate and model.task != "binary":
         raise StudyError(
@@ -125,7 +127,8 @@ def validate_model(
         raise StudyError(reason)
     if {each.sha256 for each in results.inputs} & set(model.fitted_on):
         results.notes.append(
-            "The model was fitted on this same file. Unless the people scored here were left out of that fit, "
+            "The model was fitted on this same file. Unless the people scored here were left out "
+            "of that fit, "
             "these figures are optimistic."
         )
 
@@ -171,7 +174,8 @@ def validate_model(
             and min(analysis.events, people.size - analysis.events) < ENOUGH_EVENTS
         ):
             analysis.notes.append(
-                f"A precise validation needs about {ENOUGH_EVENTS} people with the outcome and as many without."
+                f"A precise validation needs about {ENOUGH_EVENTS} people with the outcome and as "
+                "many without."
             )
         saved = (
             _recalibrated_model(model, held, analysis, outputs) if name == "recalibrated" else model

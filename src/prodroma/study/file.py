@@ -28,7 +28,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise StudyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError, OSError) as error:
         raise StudyError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a Windows path single ones."
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a Windows path "
+            "single ones."
         ) from None
 
 

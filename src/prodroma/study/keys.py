@@ -40,7 +40,8 @@ def check(schema: type[Checked], stated: Mapping[str, Any], source: str) -> Chec
         keys, word = _keys(schema, {}), str(first["loc"][-1])
         home = f"under [{keys[word]}]" if keys.get(word) else "above the first [table]"
         raise StudyError(
-            f"{source}: unknown key {key!r}.{f' It belongs {home}.' if word in keys else nearest(word, keys)}"
+            f"{source}: unknown key "
+            f"{key!r}.{f' It belongs {home}.' if word in keys else nearest(word, keys)}"
         )
     if first["type"] == "missing":
         raise StudyError(f"{source}: the key {key!r} is needed.")

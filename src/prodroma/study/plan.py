@@ -1,4 +1,5 @@
-"""A study's analyses: the product of its outcomes, populations, predictor sets and ways to train."""
+"""A study's analyses: the product of its outcomes, populations, predictor sets and ways to
+train."""
 
 import re
 from collections.abc import Mapping
@@ -16,7 +17,7 @@ from prodroma.models.inputs import Input, encode, input_for, predictor_of
 from prodroma.stats.cutoffs import CutoffRule
 from prodroma.study import population as who
 from prodroma.study.predictors import choose_predictors
-from prodroma.study.procedures import learners_for, procedure_for
+from prodroma.study.procedures import learners_for, procedure_for, refuse_unscalable
 from prodroma.study.results import POOLED, Analysis
 from prodroma.study.schema import Outcome, PredictorSet, Study, Training
 from prodroma.study.weighting import weightings_for
@@ -86,12 +87,13 @@ class Planner:
         )
         if np.prod([len(axis) for axis in axes]) > MOST_ANALYSES:
             raise StudyError(
-                f"The study asks for more than {MOST_ANALYSES} analyses, which is the limit. Split it."
+                f"The study asks for more than {MOST_ANALYSES} analyses, which is the limit. "
+                "Split it."
             )
         for keys in product(*axes):
             outcome = axes[0][keys[0]]
             target = who.target_of(self.cohort, outcome.outcome)
-            learners = learners_for(study, target.task, self.custom)
+            learners = learners_for(study.model, target.task, self.custom)
             varying = [key for key, axis in zip(keys, axes, strict=True) if len(axis) > 1]
             for team in [(each,) for each in learners] if study.model.apart else [learners]:
                 words = varying + [team[0].name] * (len(team) < len(learners))
@@ -189,7 +191,8 @@ class Planner:
         plan.population = plan.population.keep(covered, "stratum unknown, or too thin to fit")
         if reason := who.too_thin(plan.target, plan.population.members):
             plan.skip(
-                f"The strata are too thin. {plan.skipped_strata[0].reason if plan.skipped_strata else reason}"
+                "The strata are too thin. "
+                f"{plan.skipped_strata[0].reason if plan.skipped_strata else reason}"
             )
         return plan
 
@@ -207,7 +210,8 @@ class Planner:
         x = encode(inputs, self.cohort, people)
         if not len(x):
             raise StudyError(
-                f"Every predictor ({', '.join(plan.texts)}) is the same for everyone in {analysis.title}."
+                f"Every predictor ({', '.join(plan.texts)}) is the same for everyone in "
+                f"{analysis.title}."
             )
         data = Dataset(
             x=x,
@@ -218,7 +222,7 @@ class Planner:
             event=None if outcome.event is None else outcome.event[people],
         )
         data = replace(data, weightings=weightings_for(self.cohort, training, people))
-        _refuse_unscalable(plan.procedure, int(data.known.sum()))
+        refuse_unscalable(plan.procedure, int(data.known.sum()))
         options = self.study.validation
         fewest = np.bincount(data.kinds[data.scored & data.known], minlength=2)[
             : 2 if data.task == "binary" else 0
@@ -246,12 +250,3 @@ def _same(first: Plan, second: Plan) -> bool:
     return first.analysis.status == second.analysis.status == "ok" and essence(first) == essence(
         second
     )
-
-
-def _refuse_unscalable(procedure: Procedure, n_rows: int) -> None:
-    for learner in procedure.learners:
-        if learner.most_rows and n_rows > learner.most_rows:
-            raise StudyError(
-                f"{learner.name} does not scale past {learner.most_rows:,} people, and there are {n_rows:,}. "
-                "Use svmLinear, gbm or rf instead."
-            )

@@ -110,7 +110,11 @@ def too_thin(target: Target, people: Flags, least: int = LEAST_OF_A_CLASS) -> st
     n, events = int(known.sum()), event_count(target, people)
     mend = "Widen the population, or check the outcome"
     if not n:
-        return f"Nobody {'in the population has a known outcome' if people.any() else 'meets the conditions'}. {mend}."
+        return (
+            "Nobody "
+            f"{'in the population has a known outcome' if people.any() else 'meets the conditions'}. "
+            f"{mend}."
+        )
     if events is None:
         if np.ptp(target.values.data[known]) == 0:
             return f"The outcome {target.text} is the same for everyone. {mend}."
@@ -122,7 +126,10 @@ def too_thin(target: Target, people: Flags, least: int = LEAST_OF_A_CLASS) -> st
     fewest = events if target.task == "survival" else min(events, n - events)
     which = "events" if fewest == events else "people without the outcome"
     if not fewest and target.task == "binary":
-        return f"The outcome {target.text} has one class only: it holds for {'everyone' if events else 'nobody'}. {mend}."
+        return (
+            f"The outcome {target.text} has one class only: it holds for "
+            f"{'everyone' if events else 'nobody'}. {mend}."
+        )
     return (
         None
         if fewest >= least

@@ -89,7 +89,8 @@ def _defaults(cohort: Cohort, target: Target, people: Flags, chosen: Chosen) -> 
     for suspect in cohort.store.suspects():
         if variables()[suspect.variable].default and not cohort.store.has(suspect.variable):
             chosen.notes.append(
-                f"Column {suspect.header!r} is not used as {suspect.variable}: {suspect.doubt.reason}."
+                f"Column {suspect.header!r} is not used as {suspect.variable}: "
+                f"{suspect.doubt.reason}."
             )
     return [name for name in names if variables()[name].unless not in names]
 

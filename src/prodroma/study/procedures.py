@@ -9,7 +9,7 @@ from prodroma.errors import StudyError, nearest
 from prodroma.learners.base import Learner, Task
 from prodroma.learners.catalogue import DEFAULT_LEARNERS, LEARNERS, SYNONYMS
 from prodroma.stats.cutoffs import CutoffRule
-from prodroma.study.schema import Study, Target
+from prodroma.study.schema import ModelOptions, Study, Target
 from prodroma.validation.criteria import Criterion
 from prodroma.validation.procedure import Procedure, Select
 
@@ -24,7 +24,8 @@ def _canonical(name: str, custom: Mapping[str, Learner]) -> str:
     known = {each.lower(): each for each in (*LEARNERS, *custom)} | SYNONYMS
     if name.lower() not in known:
         raise StudyError(
-            f"There is no learner {name!r}.{nearest(name, LEARNERS)} The learners are {', '.join(LEARNERS)}."
+            f"There is no learner {name!r}.{nearest(name, LEARNERS)} The learners are "
+            f"{', '.join(LEARNERS)}."
         )
     return known[name.lower()]
 
@@ -34,7 +35,8 @@ def _tuning(name: str, stated: Mapping[str, tuple[Any, ...]]) -> dict[str, list[
     for key, values in stated.items():
         if key not in settings or not values:
             raise StudyError(
-                f"[model.tuning.{name}] {key} needs values, and must be one of: {', '.join(settings) or 'none'}."
+                f"[model.tuning.{name}] {key} needs values, and must be one of: "
+                f"{', '.join(settings) or 'none'}."
             )
         try:
             checked[key] = [TypeAdapter(settings[key]).validate_python(value) for value in values]
@@ -43,10 +45,12 @@ def _tuning(name: str, stated: Mapping[str, tuple[Any, ...]]) -> dict[str, list[
     return checked
 
 
-def learners_for(study: Study, task: Task, custom: Mapping[str, Learner]) -> tuple[Learner, ...]:
+def learners_for(
+    options: ModelOptions, task: Task, custom: Mapping[str, Learner]
+) -> tuple[Learner, ...]:
     """Simplest first, however they were listed."""
-    names = {_canonical(name, custom) for name in study.model.learners or DEFAULT_LEARNERS[task]}
-    tuning = {_canonical(name, {}): stated for name, stated in study.model.tuning.items()}
+    names = {_canonical(name, custom) for name in options.learners or DEFAULT_LEARNERS[task]}
+    tuning = {_canonical(name, {}): stated for name, stated in options.tuning.items()}
     learners = [
         kind(_tuning(name, tuning.get(name, {})))
         for name, kind in LEARNERS.items()
@@ -95,7 +99,8 @@ def procedure_for(
     criterion = tune_for or options.tune_for or "squared_error"
     if task != "binary" and criterion != "squared_error":
         raise StudyError(
-            f"tune_for = {criterion!r} is for a yes/no outcome, and this is {TASK_WORDS[task]}. Remove the key."
+            f"tune_for = {criterion!r} is for a yes/no outcome, and this is {TASK_WORDS[task]}. "
+            "Remove the key."
         )
     rules = cutoff_rules(study, criterion) if task == "binary" else {}
     procedure = Procedure(
@@ -111,3 +116,13 @@ def procedure_for(
         cutoffs=tuple(rules.values()),
     )
     return procedure, rules
+
+
+def refuse_unscalable(procedure: Procedure, n_rows: int) -> None:
+    for learner in procedure.learners:
+        if learner.most_rows and n_rows > learner.most_rows:
+            raise StudyError(
+                f"{learner.name} does not scale past {learner.most_rows:,} people, and there are "
+                f"{n_rows:,}. "
+                "Use svmLinear, gbm or rf instead."
+            )

@@ -20,7 +20,8 @@ def recipe_names() -> list[str]:
 
 @dataclass
 class Recipe:
-    """A study file without `data`. `alternatives` lists, for a key, fallbacks for poorer cohorts."""
+    """A study file without `data`. `alternatives` lists, for a key, fallbacks for poorer
+    cohorts."""
 
     stated: dict[str, Any]
     alternatives: dict[str, list[Any]]
@@ -41,7 +42,11 @@ class Recipe:
                 notes.append(
                     " ".join(
                         [
-                            f"The paper's {key} is {options[0]!r}; the cohort cannot serve that, so {change}.",
+                            (
+                                f"The paper's {key} is {options[0]!r}; the cohort cannot serve "
+                                "that, "
+                                f"so {change}."
+                            ),
                             *mends,
                         ]
                     )
@@ -66,7 +71,8 @@ def _can_serve(cohort: Cohort, option: Any) -> bool:
 def load_recipe(name: str) -> Recipe:
     if name.lower() not in recipe_names():
         raise StudyError(
-            f"There is no recipe {name!r}.{nearest(name, recipe_names())} The recipes are {', '.join(recipe_names())}."
+            f"There is no recipe {name!r}.{nearest(name, recipe_names())} The recipes are "
+            f"{', '.join(recipe_names())}."
         )
     text = (_FOLDER / f"{name.lower()}.toml").read_text("utf-8")
     stated = tomllib.loads(text)

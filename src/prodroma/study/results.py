@@ -69,7 +69,8 @@ class Coefficient(BaseModel):
 
 
 class Step(BaseModel):
-    """A logistic model of this predictor alone, or with all before it. `p` tests the gain in AUC."""
+    """A logistic model of this predictor alone, or with all before it. `p` tests the gain in
+    AUC."""
 
     predictor: str
     aic: float

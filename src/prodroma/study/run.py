@@ -152,7 +152,8 @@ class _Run:
         if part.linear and part.linear.separated:
             analysis.separated = True
             analysis.notes.append(
-                "The predictors separate the classes, in everyone or within a category, so Firth's correction "
+                "The predictors separate the classes, in everyone or within a category, so "
+                "Firth's correction "
                 "keeps the coefficients finite. Check that no predictor gives the outcome away."
             )
         kept = np.unique(job.data.predictor_of[trained.pipeline.columns])

@@ -16,6 +16,7 @@ def weightings_for(cohort: Cohort, training: Training, people: Ints) -> tuple[We
     values = cohort.evaluate(training.weights)
     if values.kind != "number" or values.later or not np.all(values.data[people] > 0):
         raise StudyError(
-            f"weights = {training.weights!r} must be a number above 0 for everyone, known at baseline."
+            f"weights = {training.weights!r} must be a number above 0 for everyone, known at "
+            "baseline."
         )
     return (FixedWeights(values.data[people]),)

@@ -32,11 +32,15 @@ class Dataset:
     weightings: tuple[Weighting, ...] = ()
 
     @classmethod
-    def plain(cls, x: Floats, y: Floats, task: Task = "binary") -> "Dataset":
+    def plain(
+        cls, x: Floats, y: Floats, task: Task = "binary", weightings: tuple[Weighting, ...] = ()
+    ) -> "Dataset":
         """From (people, columns), where everyone counts and each column is a predictor."""
         everyone = np.ones(y.size, dtype=bool)
         columns = np.ascontiguousarray(x.T, dtype=float)
-        return cls(columns, y.astype(float), task, np.arange(len(columns)), everyone)
+        return cls(
+            columns, y.astype(float), task, np.arange(len(columns)), everyone, None, weightings
+        )
 
     def with_columns(self, columns: Flags | Ints) -> "Dataset":
         return replace(self, x=self.x[columns], predictor_of=self.predictor_of[columns])

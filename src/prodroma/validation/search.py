@@ -12,14 +12,19 @@ from prodroma.validation.criteria import NEEDS_PROBABILITY, losses, standard_err
 from prodroma.validation.fold import Fold
 
 # The race starts once this share of people is judged, and drops what trails by `HOPELESS`
-# standard errors. After each further fold at most `SURVIVING` of the arms go on, down to `FINALISTS`.
+# standard errors. After each further fold at most `SURVIVING` of the arms go on, down to
+# `FINALISTS`.
 FIRST_LAP = 0.2
 HOPELESS = 2.0
 SURVIVING = 0.5
 FINALISTS = 12
-# A simpler learner ties with the best if it is within one standard error, or this share of its loss.
+# A simpler learner ties with the best if it is within one standard error, or this share of its
+# loss.
 NEGLIGIBLE = 0.01
 AVERAGED = 3
+# A forest races on this share of its trees, and is forgiven the noise that this adds to its loss.
+SCOUTING = 0.3
+FORGIVEN = 0.03
 
 
 @dataclass
@@ -65,6 +70,7 @@ class Search:
         needs_scores = any(rule.aim != "fixed" for rule in procedure.cutoffs)
         if (
             len(self.arms) == len(first.grid) == 1
+            and procedure.search == "race"
             and first.learner.gives_probability
             and (first.learner.rigid or not needs_scores)
         ):
@@ -79,8 +85,7 @@ class Search:
         if racing and self.procedure.select == "none":
             for arm in running:
                 if arm.learner.has_out_of_bag:
-                    scores = arm.learner.out_of_bag(fold.view(arm.view)[0], arm.grid, fold.seed)
-                    arm.held_out, arm.from_bag = scores[:, fold.judged], True
+                    self._from_bag(arm, SCOUTING)
         classes_only = self.procedure.tune_for == "accuracy"
         for number, inner in enumerate(fold.inner):
             people = np.flatnonzero(fold.inner_of == number)
@@ -93,11 +98,22 @@ class Search:
             seen = np.flatnonzero(fold.inner_of <= number)
             if len(running) > 1 and number + 1 >= FIRST_LAP * len(fold.inner):
                 is_first = not self.first_lap
-                if is_first or (racing and number + 1 < len(fold.inner)):
+                if is_first or racing:
                     ahead, means = self._standings(running, seen)
                     self.first_lap = means if is_first else self.first_lap
                     running = ahead if racing else running
+        for arm in running:
+            if arm.from_bag:
+                loss, share, _ = self._losses([arm], np.arange(self.y.size))
+                arm.grid = [arm.grid[np.argmin(loss @ share)]]
+                self._from_bag(arm, 1.0)
         return running
+
+    def _from_bag(self, arm: Arm, effort: float) -> None:
+        scores = arm.learner.out_of_bag(
+            self.fold.view(arm.view)[0], arm.grid, self.fold.seed, effort
+        )
+        arm.held_out, arm.from_bag = scores[:, self.fold.judged], True
 
     def _losses(self, arms: list[Arm], people: Ints) -> tuple[Floats, Floats, Ints]:
         """Losses of all the arms' settings, the people's shares, and where each arm starts."""
@@ -116,6 +132,9 @@ class Search:
     def _standings(self, arms: list[Arm], people: Ints) -> tuple[list[Arm], list[Floats]]:
         loss, share, starts = self._losses(arms, people)
         mean = loss @ share
+        mean *= np.repeat(
+            [1 - FORGIVEN * arm.from_bag for arm in arms], [len(arm.grid) for arm in arms]
+        )
         leader = np.argmin(mean)
         hopeful = mean - mean[leader] <= HOPELESS * standard_errors(loss, loss[leader], share)
         places = np.argsort(np.minimum.reduceat(mean.round(12), starts), kind="stable")

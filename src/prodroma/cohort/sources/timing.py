@@ -132,6 +132,7 @@ def elapsed_years(cells: Cells, unit: str | None) -> tuple[Floats, str | None]:
     ):
         return values.data, (
             f"{cells.table}, column {cells.header!r}: these times do not look like years. Under "
-            f'[columns] set time = {{ column = "{cells.header}", unit = "months" }}, or the right unit.'
+            f'[columns] set time = {{ column = "{cells.header}", unit = "months" }}, or the '
+            "right unit."
         )
     return values.data, None

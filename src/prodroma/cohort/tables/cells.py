@@ -194,5 +194,6 @@ class Cells:
         shown = str(self.texts.iloc[self.codes[first]])[:60]
         others = f" {at.size - 1:,} more row{'s' * (at.size > 2)} like it." if at.size > 1 else ""
         return CohortError(
-            f"{self.table}, column {self.header!r}, row {self.rows[first]}: {shown!r} {problem}{others}"
+            f"{self.table}, column {self.header!r}, row {self.rows[first]}: {shown!r} "
+            f"{problem}{others}"
         )

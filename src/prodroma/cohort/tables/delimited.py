@@ -83,8 +83,10 @@ class _Stream:
                     f"{self.name} cannot be read ({error}). Save it as CSV UTF-8."
                 ) from None
             raise CohortError(
-                f"{self.name}, row {ragged[0].number}: it has {ragged[0].actual_columns} fields, but "
-                f"the header has {self.width}. Add or remove a separator ({self.separator!r}), or put "
+                f"{self.name}, row {ragged[0].number}: it has {ragged[0].actual_columns} fields, "
+                "but "
+                f"the header has {self.width}. Add or remove a separator ({self.separator!r}), or "
+                "put "
                 "quotes around a cell that holds one."
             ) from None
         if skipped:

@@ -11,15 +11,15 @@ MOST_BINS = 256
 
 
 class Bins(NamedTuple):
-    """`codes` is (columns, rows); `lowest` and `highest` hold the values that each code spans."""
+    """`codes` has the shape of `x`; `highest` holds each code's greatest value."""
 
+    x: Floats
     codes: np.ndarray
-    lowest: Floats
     highest: Floats
 
 
 @kernel
-def _fill(x: Floats, order: Ints, codes: np.ndarray, lowest: Floats, highest: Floats) -> None:
+def _fill(x: Floats, order: Ints, codes: np.ndarray, highest: Floats) -> None:
     n_columns, n_rows = x.shape
     for j in range(n_columns):
         distinct = 1
@@ -32,7 +32,6 @@ def _fill(x: Floats, order: Ints, codes: np.ndarray, lowest: Floats, highest: Fl
                 is_full = (i - opened) * (MOST_BINS - code) >= n_rows - opened
                 if code < 0 or is_full or distinct <= MOST_BINS - 1 - code:
                     code, opened = code + 1, i
-                    lowest[j, code] = value
                 highest[j, code] = value
                 distinct -= 1
             codes[j, order[j, i]] = code
@@ -40,7 +39,6 @@ def _fill(x: Floats, order: Ints, codes: np.ndarray, lowest: Floats, highest: Fl
 
 def bin_columns(x: Floats) -> Bins:
     """Exact up to 256 distinct values; beyond that, bins hold equal shares of the rows."""
-    spans = np.empty((2, len(x), MOST_BINS))
-    bins = Bins(np.empty(x.shape, np.uint8), spans[0], spans[1])
-    _fill(x, np.argsort(x, axis=1), *bins)
+    bins = Bins(x, np.empty(x.shape, np.uint8), np.empty((len(x), MOST_BINS)))
+    _fill(x, np.argsort(x, axis=1), bins.codes, bins.highest)
     return bins

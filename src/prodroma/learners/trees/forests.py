@@ -1,7 +1,7 @@
 """Random forests and bagging: trees grown on bootstrap samples, then averaged."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numba import uint64
@@ -145,5 +145,51 @@ class RandomForest(Learner):
         purpose = SETTLE_VOTES if classes_only else PREDICT
         return np.array([self._run(sample, setting, x, purpose, seed)[0] for setting in grid])
 
-    def out_of_bag(self, sample: Sample, grid: Sequence[Setting], seed: int) -> Floats:
-        return np.array([self._run(sample, s, sample.x, OUT_OF_BAG, seed)[0] for s in grid])
+    def out_of_bag(
+        self, sample: Sample, grid: Sequence[Setting], seed: int, effort: float = 1.0
+    ) -> Floats:
+        thinned = [
+            s | {"trees": max(round(effort * s["trees"]), min(s["trees"], 100))} for s in grid
+        ]
+        return np.array([self._run(sample, s, sample.x, OUT_OF_BAG, seed)[0] for s in thinned])
+
+
+class Ranger(RandomForest):
+    """A forest that also tries extremely randomised trees: one random cut for each column."""
+
+    name = "ranger"
+    title = "random forest (ranger)"
+    settings = RandomForest.settings | {"splitrule": Literal["gini", "extratrees"]}
+
+    def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
+        return super().axes(sample) | {"splitrule": ["gini", "extratrees"]}
+
+
+class BalancedForest(RandomForest):
+    """Each tree draws as many rows from each class as the smaller class has (Chen et al. 2004)."""
+
+    name = "balanced_rf"
+    title = "balanced random forest"
+    tasks = ("binary",)
+    gives_probability = False
+
+    def bootstrap(self, sample: Sample) -> tuple[Ints, Ints]:
+        negatives, everyone = int((sample.y == 0).sum()), sample.y.size
+        size = min(negatives, everyone - negatives)
+        if not size:
+            return super().bootstrap(sample)
+        return np.argsort(sample.y, kind="stable"), np.array(
+            [[0, negatives, size], [negatives, everyone, size]]
+        )
+
+
+class BaggedTrees(RandomForest):
+    """Whole trees on bootstrap samples, with every column on offer at every split."""
+
+    name = "treebag"
+    title = "bagged trees"
+    settings = {"trees": PositiveInt}
+    has_out_of_bag = False
+
+    def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
+        return {"trees": [25]}

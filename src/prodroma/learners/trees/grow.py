@@ -13,7 +13,16 @@ import numpy as np
 from numba import int64, uint64
 
 from prodroma.arrays import Floats, Ints
-from prodroma.compiled import below, branch_random, inlined, kernel, lowest_set_bit, next_random
+from prodroma.compiled import (
+    below,
+    branch_random,
+    inlined,
+    kernel,
+    lowest_set_bit,
+    next_random,
+    ranking_key,
+    read_key,
+)
 from prodroma.learners.trees.bins import MOST_BINS, Bins
 
 # How a cut is judged. For two classes, the fall in variance is half the fall in Gini impurity.
@@ -60,6 +69,11 @@ class Tree(NamedTuple):
     shuffled_columns: Ints
     histogram: Floats
     ratios: Floats
+    left_weights: Floats
+    left_totals: Floats
+    cuts: np.ndarray
+    first_cut: Ints
+    drawn: Floats
 
 
 @kernel
@@ -78,6 +92,11 @@ def new_tree(n_columns: int, n_rows: int, n_queries: int) -> Tree:
         np.empty(n_columns, np.int64),
         np.zeros((MOST_BINS, 2)),
         np.empty((n_columns, 3)),
+        np.empty(n_columns * MOST_BINS),
+        np.empty(n_columns * MOST_BINS),
+        np.zeros(n_columns * MOST_BINS, np.uint8),
+        np.empty(n_columns + 1, np.int64),
+        np.empty(n_columns),
     )
 
 
@@ -105,6 +124,44 @@ def _variance_gain(left_weight: float, left_total: float, weight: float, total: 
 
 
 @kernel
+def _by_gain_ratio(
+    left_weights: Floats,
+    left_totals: Floats,
+    first_cut: Ints,
+    ratios: Floats,
+    n_tried: int,
+    weight: float,
+    total: float,
+    least: float,
+) -> tuple[float, int]:
+    """Quinlan's rule: of the columns whose gain is at least average, the best by gain ratio."""
+    before, gain_sum, n_useful = _information(weight, total), 0.0, 0
+    # Gains replace the totals, which are not needed again.
+    for i in range(uint64(first_cut[n_tried])):
+        gain = before - _information(left_weights[i], left_totals[i])
+        left_totals[i] = gain - _information(weight - left_weights[i], total - left_totals[i])
+    for k in range(n_tried):
+        best_key, n_allowed = 0, 0
+        for i in range(uint64(first_cut[k]), uint64(first_cut[k + 1])):
+            allowed = min(left_weights[i], weight - left_weights[i]) >= least
+            best_key, n_allowed = (
+                max(best_key, ranking_key(left_totals[i], i, allowed)),
+                n_allowed + allowed,
+            )
+        gain, best = read_key(best_key)
+        # The charge for having chosen among many cuts.
+        gain = max(gain - np.log2(max(n_allowed, 1)), 0.0)
+        ratio = gain / max(_information(weight, left_weights[best]), TINY) if gain else 0.0
+        ratios[k, 0], ratios[k, 1], ratios[k, 2] = gain, ratio, best
+        gain_sum, n_useful = gain_sum + gain, n_useful + (gain > 0.0)
+    best_ratio, best = 0.0, 0
+    for k in range(n_tried):
+        if ratios[k, 0] * n_useful >= gain_sum - TINY and ratios[k, 1] > best_ratio:
+            best_ratio, best = ratios[k, 1], int64(ratios[k, 2])
+    return best_ratio, best
+
+
+@kernel
 def grow(
     bins: Bins,
     x_query: Floats,
@@ -120,9 +177,10 @@ def grow(
     Unless `whole`, a node that none of the first `n_queries` queries reaches stays a leaf.
     One function, since a call that passes these arrays costs as much as a small node.
     """
-    codes, lowest, highest = bins
+    x, codes, highest = bins
     links, measures, mass, allowed, queries, leaf_of_query = tree[:6]
-    streams, open_nodes, rows, shuffled, histogram, ratios = tree[6:]
+    streams, open_nodes, rows, shuffled, histogram, ratios = tree[6:12]
+    left_weights, left_totals, cuts, first_cut, drawn = tree[12:]
     rule, least = growth.rule, max(growth.least_in_leaf - TINY, TINY)
 
     n_rows, weight, total = 0, 0.0, 0.0
@@ -154,51 +212,32 @@ def grow(
             ):
                 continue
 
-            # Find the node's best cut.
-            state = streams[node]
+            # List the cuts on offer, each with the weight and total that it sends left.
+            state, n_cuts, n_tried = streams[node], uint64(0), min(growth.columns_tried, n_columns)
             for k in range(n_columns):
                 shuffled[k] = allowed[k]
-            n_tried = min(growth.columns_tried, n_columns)
-            best_gain, best_column, best_cut, threshold = TINY, -1, 0, np.nan
-            before = _information(weight, total) if rule == GAIN_RATIO else 0.0
+            for k in range(n_tried if n_tried < n_columns else 0):
+                state = next_random(state)
+                other = uint64(k + below(state, n_columns - k))
+                shuffled[k], shuffled[other] = shuffled[other], shuffled[k]
             for k in range(n_tried):
-                if n_tried < n_columns:
-                    state = next_random(state)
-                    other = uint64(k + below(state, n_columns - k))
-                    shuffled[k], shuffled[other] = shuffled[other], shuffled[k]
-                column = uint64(shuffled[k])
+                column, first_cut[k] = uint64(shuffled[k]), n_cuts
                 left_weight = left_total = 0.0
-
                 if rule == RANDOM_CUT:
-                    first, last = MOST_BINS, 0
+                    low, high = np.inf, -np.inf
                     for i in range(start, end):
-                        code = int64(codes[column, rows[i]])
-                        first, last = min(first, code), max(last, code)
-                    if first == last:
-                        continue
+                        value = x[column, rows[i]]
+                        low, high = min(low, value), max(high, value)
                     state = next_random(state)
-                    low, high = highest[column, uint64(first)], lowest[column, uint64(last)]
-                    drawn = low + (high - low) * (below(state, UNLIMITED) / UNLIMITED)
-                    cut, span = first, last - first
-                    while span > 1:
-                        half = span >> 1
-                        cut += half * (highest[column, uint64(cut + half)] <= drawn)
-                        span -= half
+                    drawn[k] = low = low + (high - low) * (below(state, UNLIMITED) / UNLIMITED)
                     for i in range(start, end):
                         row = rows[i]
-                        goes_left = codes[column, row] <= cut
+                        goes_left = 1.0 * (x[column, row] <= low)
                         left_weight += goes_left * mass[row, 0]
                         left_total += goes_left * mass[row, 1]
-                    gain = _variance_gain(left_weight, left_total, weight, total)
-                    if gain > best_gain and min(left_weight, weight - left_weight) >= least:
-                        best_gain, best_column, best_cut, threshold = (
-                            gain,
-                            int64(column),
-                            cut,
-                            drawn,
-                        )
+                    left_weights[n_cuts], left_totals[n_cuts] = left_weight, left_total
+                    n_cuts += uint64(1)
                     continue
-
                 bits0 = bits1 = bits2 = bits3 = uint64(0)
                 for i in range(start, end):
                     row = rows[i]
@@ -209,49 +248,45 @@ def grow(
                     bits1 |= _BIT[slot, 1]
                     bits2 |= _BIT[slot, 2]
                     bits3 |= _BIT[slot, 3]
-                # A gain's last byte carries its cut, so that one maximum finds both, unbranched.
-                best_key, n_cuts, best_left, offset = 0, 0, 0.0, 0
+                offset = 0
                 while bits0 | bits1 | bits2 | bits3:
                     while bits0:
-                        cut = offset + lowest_set_bit(bits0)
+                        slot = uint64(offset + lowest_set_bit(bits0))
                         bits0 &= bits0 - uint64(1)
-                        left_weight += histogram[uint64(cut), 0]
-                        left_total += histogram[uint64(cut), 1]
-                        histogram[uint64(cut), 0] = histogram[uint64(cut), 1] = 0.0
-                        fits = min(left_weight, weight - left_weight) >= least
-                        if rule == VARIANCE:
-                            gain = _variance_gain(left_weight, left_total, weight, total)
-                        elif rule == UNIT_VOTES:
-                            gain = abs(2.0 * left_total - total)
-                        elif fits:
-                            gain = before - _information(left_weight, left_total)
-                            gain -= _information(weight - left_weight, total - left_total)
-                            n_cuts += 1
-                            if gain > np.int64(best_key).view(np.float64):
-                                best_left = left_weight
-                        key = (np.float64(gain).view(np.int64) & -256) | (255 - cut)
-                        best_key = max(best_key, key & -int64(fits))
+                        left_weight += histogram[slot, 0]
+                        left_total += histogram[slot, 1]
+                        histogram[slot, 0] = histogram[slot, 1] = 0.0
+                        left_weights[n_cuts], left_totals[n_cuts], cuts[n_cuts] = (
+                            left_weight,
+                            left_total,
+                            slot,
+                        )
+                        n_cuts += uint64(1)
                     bits0, bits1, bits2, bits3, offset = bits1, bits2, bits3, uint64(0), offset + 64
-                gain, cut = np.int64(best_key & -256).view(np.float64), 255 - (best_key & 255)
-                if rule == GAIN_RATIO:
-                    # Quinlan's charge for having chosen among many cuts.
-                    ratios[k, 0], ratios[k, 1] = gain - np.log2(max(n_cuts, 1)), cut
-                    ratios[k, 2] = ratios[k, 0] / max(_information(weight, best_left), TINY)
-                elif gain > best_gain:
-                    best_gain, best_column, best_cut = gain, int64(column), cut
+            first_cut[n_tried] = n_cuts
 
+            # Judge them all in one pass that vectorises.
             if rule == GAIN_RATIO:
-                gain_sum, n_useful = 0.0, 0
-                for k in range(n_tried):
-                    gain_sum += max(ratios[k, 0], 0.0)
-                    n_useful += ratios[k, 0] > 0.0
-                for k in range(n_tried):
-                    if ratios[k, 0] * n_useful >= gain_sum - TINY and ratios[k, 2] > best_gain:
-                        best_gain, best_column = ratios[k, 2], shuffled[k]
-                        best_cut = int64(ratios[k, 1])
-            if best_column >= 0:
-                links[node, COLUMN], links[node, CUT] = best_column, best_cut
-                measures[node, GAIN], measures[node, THRESHOLD] = best_gain, threshold
+                best_gain, best = _by_gain_ratio(
+                    left_weights, left_totals, first_cut, ratios, n_tried, weight, total, least
+                )
+            else:
+                best_key = 0
+                for i in range(n_cuts):
+                    left_weight, left_total = left_weights[i], left_totals[i]
+                    gain = _variance_gain(left_weight, left_total, weight, total)
+                    gain = abs(2.0 * left_total - total) if rule == UNIT_VOTES else gain
+                    best_key = max(
+                        best_key,
+                        ranking_key(gain, i, min(left_weight, weight - left_weight) >= least),
+                    )
+                best_gain, best = read_key(best_key)
+            if best_gain > TINY:
+                k = 0
+                for i in range(1, n_tried):
+                    k += first_cut[i] <= best
+                links[node, COLUMN], links[node, CUT] = shuffled[k], cuts[best]
+                measures[node, GAIN], measures[node, THRESHOLD] = best_gain, drawn[k]
                 open_nodes[uint64(n_open)] = node
                 n_open += 1
 
@@ -263,22 +298,23 @@ def grow(
                 if measures[open_nodes[k], GAIN] > measures[open_nodes[n_open], GAIN]:
                     open_nodes[k], open_nodes[n_open] = open_nodes[n_open], open_nodes[k]
 
-        # Split it: rows by their codes, queries by their values.
+        # Split it, with the threshold midway between the values on either side.
         node = uint64(open_nodes[uint64(n_open)])
-        column, cut = uint64(links[node, COLUMN]), links[node, CUT]
-        middle, first_right = uint64(links[node, START]), MOST_BINS - 1
+        column, threshold = uint64(links[node, COLUMN]), measures[node, THRESHOLD]
+        if rule != RANDOM_CUT:
+            threshold = highest[column, uint64(links[node, CUT])]
+        middle, first_right = uint64(links[node, START]), np.inf
         left_weight = left_total = 0.0
         for i in range(middle, uint64(links[node, END])):
             row = rows[i]
-            code = int64(codes[column, row])
-            goes_left = code <= cut
-            first_right = min(first_right, code + MOST_BINS * goes_left)
-            left_weight += goes_left * mass[row, 0]
-            left_total += goes_left * mass[row, 1]
+            is_left = x[column, row] <= threshold
+            first_right = min(first_right, x[column, row] + is_left * 1e300)
+            left_weight += is_left * mass[row, 0]
+            left_total += is_left * mass[row, 1]
             rows[i], rows[middle] = rows[middle], row
-            middle += uint64(goes_left)
+            middle += uint64(is_left)
         if rule != RANDOM_CUT:
-            measures[node, THRESHOLD] = (highest[column, cut] + lowest[column, first_right]) / 2
+            measures[node, THRESHOLD] = (threshold + first_right) / 2
         threshold, query_middle = measures[node, THRESHOLD], uint64(links[node, QUERY_START])
         for i in range(query_middle, uint64(links[node, QUERY_END])):
             query = queries[i]
