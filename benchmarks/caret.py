@@ -27,6 +27,7 @@ from timing import ROOT, SHARED, cpu_seconds, print_heading, print_row
 NOTED = {"lda": 0.07, "RFlda": 0.21, "glm": 0.08, "ranger": 1.84, "rpart": 0.11, "knn": 0.09}
 NOTED |= {"svmRadial": 0.17, "svmLinear": 0.09, "svmPoly": 0.97, "rf": 0.90, "gbm": 0.32}
 NOTED |= {"LogitBoost": 0.14, "C5.0": 0.60, "treebag": 0.57, "ada": 18.55}
+SEEDS = 4
 IN_DEBIAN = [method for method in NOTED if method not in ("RFlda", "C5.0", "ada")]
 
 
@@ -62,22 +63,25 @@ def tables(n_splits):
         dealt = make_splits(
             Dataset.plain(x.to_numpy(), y.to_numpy()), "monte_carlo", 5, n_splits, 0
         )
-        yield name, x, y, [dealt.held_out(*where) for where in dealt][:n_splits]
+        yield name, x, y, [dealt.held_out(*where) for where in dealt][: n_splits // 2]
 
 
 def ours(method, data, tests):
-    """Tuning on ten inner folds, the refit, and the prediction of the test rows."""
-    validate_fold(procedure(method), data, tests[0], 0)
+    """Tuning on ten inner folds, the refit, and the prediction of the test rows.
+
+    Accuracy is the mean over several seeds, since one seed's varies by about 0.007.
+    """
+    calls = [
+        (test, split + 1000 * again) for again in range(SEEDS) for split, test in enumerate(tests)
+    ]
+    validate_fold(procedure(method), data, *calls[0])
     seconds, results = cpu_seconds(
-        lambda: [
-            validate_fold(procedure(method), data, test, seed) for seed, test in enumerate(tests)
-        ]
+        lambda: [validate_fold(procedure(method), data, *c) for c in calls]
     )
     right = [
-        np.mean((r.predictions >= 0.5) == data.y[test])
-        for r, test in zip(results, tests, strict=True)
+        (r.predictions >= 0.5) == data.y[test] for r, (test, _) in zip(results, calls, strict=True)
     ]
-    return seconds / len(tests), float(np.mean(right))
+    return seconds / len(calls), float(np.mean([each.mean() for each in right]))
 
 
 def theirs(x, data, tests):

@@ -44,11 +44,12 @@ def _recipe(name: str, n: int, keys: dict[str, Any], folder: Path) -> Request:
 
 # The demo of the fifteen learners uses one stage and five splits, to finish within a minute.
 _BRIEF = {"where": "stage == 'emci'", "validation": {"repeats": 5}, "as_published": True}
+_ONCE = {"validation": {"repeats": 1}, "as_published": True}
 DEMOS: dict[str, Callable[[Path], Request]] = {
     "amyloid": _amyloid,
     "palmqvist-2019": partial(_recipe, "palmqvist-2019", 650, {}),
     "shan-2021": partial(_recipe, "shan-2021", 700, _BRIEF),
-    "gurevich-2017": partial(_recipe, "gurevich-2017", 450, {"as_published": True}),
+    "gurevich-2017": partial(_recipe, "gurevich-2017", 600, _ONCE),
 }
 
 

@@ -229,17 +229,23 @@ def amyloid_status(
 
 def moved_baseline(
     status: Values, used: list[AmyloidSource], cohort: Measures
-) -> tuple[Visits, Values]:
-    """People with no status start again at the nearest visit with a measure and the same
-    diagnosis."""
+) -> tuple[Visits, Values, list[AmyloidSource]]:
+    """People with no status start again at the nearest measured visit with the same diagnosis."""
     visits, diagnosis = cohort.visits, cohort.lookup("diagnosis", True).data
-    by_visit = np.full(diagnosis.size, np.nan)
-    for source in reversed(used):
+    by_visit, decider = np.full(diagnosis.size, np.nan), np.full(diagnosis.size, -1)
+    for index, source in reversed(list(enumerate(used))):
         measured = source.status(cohort.lookup(source.measure, True).data)
-        by_visit = np.where(np.isnan(measured), by_visit, measured)
+        by_visit[~np.isnan(measured)], decider[~np.isnan(measured)] = (
+            measured[~np.isnan(measured)],
+            index,
+        )
     same = diagnosis == diagnosis[visits.baseline][visits.person]
-    rows = visits.nearest(same & ~np.isnan(by_visit), 0, (-np.inf, np.inf))
+    rows = visits.nearest(same & (decider >= 0), 0, (-np.inf, np.inf))
     moves = ~status.known & (rows >= 0)
     baseline = np.where(moves, rows, visits.baseline)
     moved = Visits(visits.person, visits.time - visits.time[baseline][visits.person], baseline)
-    return moved, replace(status, data=np.where(moves, by_visit[baseline], status.data))
+    gained = np.bincount(decider[rows[moves]], minlength=len(used))
+    counted = [
+        replace(s, people=s.people + int(more)) for s, more in zip(used, gained, strict=True)
+    ]
+    return moved, replace(status, data=np.where(moves, by_visit[baseline], status.data)), counted

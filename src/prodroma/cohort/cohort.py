@@ -41,7 +41,7 @@ class Cohort:
         # With one visit each there is nowhere to move to.
         if self.rule.move_baseline and self.size(by_visit=True) > self.size(by_visit=False):
             status, used = self.amyloid
-            self.visits, moved = moved_baseline(status, used, self)
+            self.visits, moved, used = moved_baseline(status, used, self)
             self.amyloid = moved, used
             self._derived.clear()
             if count := int(moved.known.sum() - status.known.sum()):
@@ -78,7 +78,7 @@ class Cohort:
     @property
     def amyloid_sources(self) -> list[AmyloidSource]:
         """Empty unless something has asked for amyloid status."""
-        return self.amyloid[1] if "amyloid" in vars(self) else []
+        return [s for s in self.amyloid[1] if s.people] if "amyloid" in vars(self) else []
 
     def quoted(self, text: str) -> str:
         """An expression; a header that stands alone needs no backticks."""

@@ -27,11 +27,17 @@ class Chosen:
     reason: str | None = None
 
 
-def is_amyloid(target: Target) -> bool:
+def is_biomarker(target: Target) -> bool:
     groups = {variables()[name].group for name in target.values.sources if name in variables()}
     return not target.values.later and (
         "amyloid" in target.values.sources or bool(groups & {*AMYLOID_GROUPS})
     )
+
+
+def is_amyloid(target: Target) -> bool:
+    """Whether it is amyloid status by some measure, which prescreening could spare."""
+    measures = frozenset().union(*map(family, facts("amyloid")))
+    return is_biomarker(target) and target.values.sources & variables().keys() <= measures
 
 
 def _identifies(cohort: Cohort, text: str, values: Values) -> bool:
@@ -75,7 +81,7 @@ def _defaults(cohort: Cohort, target: Target, people: Flags, chosen: Chosen) -> 
     names = []
     for name, variable in variables().items():
         if not (variable.default and cohort.store.has(name)) or (
-            variable.group in AMYLOID_GROUPS and is_amyloid(target)
+            variable.group in AMYLOID_GROUPS and is_biomarker(target)
         ):
             continue
         if objection(cohort, name, target):

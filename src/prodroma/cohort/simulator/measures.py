@@ -102,7 +102,9 @@ class Examination:
             "mmse_recall": self.points(3, 1.7 - memory),
         }
         c["mmse_orientation_memory"] = c["mmse_time"] + c["mmse_place"] + c["mmse_recall"]
-        c["mmse"] = c["mmse_orientation_memory"] + self.points(17, 3.5 - 0.5 * s - 0.4 * self.speed)
+        c["mmse"] = c["mmse_orientation_memory"] + self.points(
+            17, 3.5 - 0.5 * s - 0.4 * self.speed - 0.5 * np.clip(s - 1.1, 0, 1)
+        )
         c |= {
             f"moca_{name}": self.points(most, ease - 0.25 * s - 0.5 * self.speed)
             for name, (most, ease) in MOCA_ITEMS.items()

@@ -1,0 +1,114 @@
+"""Whether noise scores at chance, and whether the AUC's interval holds the truth. All simulated.
+
+    python benchmarks/coverage.py [COHORTS]
+
+The truth is the AUC of the saved model on 20,000 new people.
+"""
+
+import sys
+
+import joblib
+import numpy as np
+
+from prodroma.learners.catalogue import DEFAULT_LEARNERS, LEARNERS
+from prodroma.stats.roc import delong
+from prodroma.validation.dataset import Dataset
+from prodroma.validation.out_of_fold import OutOfFold, cross_validate
+from prodroma.validation.procedure import Procedure
+from prodroma.validation.scoring import auc
+from prodroma.validation.splits import make_splits
+from prodroma.validation.training import train
+
+from timing import print_heading, print_row
+
+
+def draw(rng, n, p, strength, prevalence=0.39):
+    """Three of the predictors carry all of any signal."""
+    y = rng.permutation(np.arange(n) < round(prevalence * n)) * 1.0
+    return rng.normal(size=(n, p)) + strength * y[:, None] * np.r_[
+        0.9, 0.6, 0.4, np.zeros(p - 3)
+    ], y
+
+
+def procedure(*names, tuning=None, **options):
+    return Procedure(tuple(LEARNERS[name](tuning or {}) for name in names), **options)
+
+
+def one_cohort(chosen, n, p, strength, repeats, seed):
+    rng = np.random.default_rng([seed, n])
+    data = Dataset.plain(*draw(rng, n, p, strength))
+    figure = auc(cross_validate(chosen, data, make_splits(data, "kfold", 10, repeats, seed), seed))
+    x, y = draw(rng, 20_000, p, strength)
+    truth = (
+        delong(y == 1, train(chosen, data, seed).pipeline.predict(x.T.copy())).estimate
+        if strength
+        else 0.5
+    )
+    return figure.estimate, truth, figure.low <= truth <= figure.high, figure.high - figure.low
+
+
+def noise(chosen, p, scheme, prevalences, seed):
+    rng, strata = np.random.default_rng(seed), []
+    for prevalence in prevalences:
+        data = Dataset.plain(*draw(rng, 70, p, 0, prevalence))
+        splits = make_splits(data, scheme, 10, 10 if scheme == "monte_carlo" else 1, seed)
+        strata.append(cross_validate(chosen, data, splits, seed))
+    return auc(OutOfFold.pool(strata)).estimate
+
+
+def main(cohorts):
+    def many(function, *arguments):
+        return np.array(
+            joblib.Parallel(-1)(
+                joblib.delayed(function)(*arguments, seed) for seed in range(cohorts)
+            )
+        )
+
+    print_heading("procedure", "people", "signal", "mean AUC", "true AUC", "coverage", "mean width")
+    for title, chosen, p, repeats in [
+        ("lasso, then logistic; 27 predictors", procedure("glm", select="lasso"), 27, 3),
+        (
+            "the default learners; 6 predictors",
+            procedure(*DEFAULT_LEARNERS["binary"], average=True),
+            6,
+            1,
+        ),
+    ]:
+        for n in (70, 150, 400):
+            for strength in (0, 1):
+                print_row(
+                    title,
+                    n,
+                    "yes" if strength else "no",
+                    *many(one_cohort, chosen, n, p, strength, repeats).mean(axis=0),
+                )
+
+    print_heading("pure noise, 70 people", "kfold", "monte_carlo", "leave_one_out")
+    for title, chosen, p, prevalences in [
+        ("logistic", procedure("glm"), 3, [0.39]),
+        ("heavy ridge", procedure("ridge", tuning={"penalty": [1000.0]}), 3, [0.39]),
+        (
+            "forward AIC of 10",
+            procedure("glm", "knn", select="forward_aic", inner_folds=3),
+            10,
+            [0.39],
+        ),
+        (
+            "PCA and a linear SVM",
+            procedure("svmLinear", pca=(0.7, 1.0), tune_for="harmonic_mean", inner_folds=3),
+            6,
+            [0.39],
+        ),
+        ("strata of 26% and 66%", procedure("glm"), 3, [0.26, 0.66]),
+    ]:
+        print_row(
+            title,
+            *(
+                many(noise, chosen, p, s, prevalences).mean()
+                for s in ("kfold", "monte_carlo", "leave_one_out")
+            ),
+        )
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)
