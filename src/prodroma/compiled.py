@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import event, types
 from numba.extending import intrinsic
 
@@ -42,6 +43,53 @@ def lowest_set_bit(typing_context: Any, word: Any) -> Any:
         return builder.cttz(arguments[0], context.get_constant(types.boolean, True))
 
     return types.int64(types.uint64), emit
+
+
+@intrinsic
+def add_pair(typing_context: Any, totals: Any, at: Any, pairs: Any, row: Any) -> Any:
+    """totals[at] += pairs[row] for two contiguous (n, 2) arrays of floats, as one vector sum."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pair = ir.VectorType(ir.DoubleType(), 2)
+        target, source = (_address(context, builder, signature, arguments, k, pair) for k in (0, 2))
+        total = builder.fadd(builder.load(target, align=8), builder.load(source, align=8))
+        builder.store(total, target, align=8)
+        return context.get_dummy_value()
+
+    return types.void(totals, types.uint64, pairs, types.uint64), emit
+
+
+@intrinsic
+def take_flags(typing_context: Any, flags: Any, word: Any) -> Any:
+    """Bytes 64 * word onward of a contiguous array as the bits of one word; they are cleared."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        block = ir.VectorType(ir.IntType(8), 64)
+        source, cleared = _address(context, builder, signature, arguments, 0, block), block(None)
+        marked = builder.icmp_unsigned("!=", builder.load(source, align=1), cleared)
+        builder.store(cleared, source, align=1)
+        return builder.bitcast(marked, ir.IntType(64))
+
+    return types.uint64(flags, types.uint64), emit
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, at: int, unit: Any) -> Any:
+    """Of element `arguments[at + 1]`, with the array `arguments[at]` read as `unit`s."""
+    data = context.make_array(signature.args[at])(context, builder, arguments[at]).data
+    return builder.gep(builder.bitcast(data, unit.as_pointer()), [arguments[at + 1]])
+
+
+@inlined
+def exp(x: float) -> float:
+    """e to the x within about 1e-13 for |x| up to 700. Unlike the C library's, it vectorises."""
+    x = min(max(x, -700.0), 700.0)
+    twos = np.floor(x * 1.4426950408889634 + 0.5)
+    r = x - twos * 0.6931471805599453
+    high = 1 / 720 + r * (
+        1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800))))
+    )
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * high)))))
+    return series * np.int64((numba.int64(numba.int32(twos)) + 1023) << 52).view(np.float64)
 
 
 @inlined

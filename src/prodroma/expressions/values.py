@@ -90,7 +90,9 @@ class Visits:
         """Each person's first visit among those marked, by `order` or time; -1 for none."""
         rows = np.flatnonzero(among)
         if order is not None:
-            rows = rows[np.argsort(order[rows], kind="stable")]
+            least, key = np.full(self.baseline.size, np.inf), np.nan_to_num(order[rows], nan=1e300)
+            np.minimum.at(least, self.person[rows], key)
+            rows = rows[key == least[self.person[rows]]]
         found = np.full(self.baseline.size, -1)
         found[self.person[rows[::-1]]] = rows[::-1]
         return found

@@ -86,12 +86,13 @@ class Learner(ABC):
         """
         return np.array([self.fit(sample, setting, seed).predict(x) for setting in grid])
 
-    def out_of_bag(
-        self, sample: Sample, grid: Sequence[Setting], seed: int, effort: float = 1.0
-    ) -> Floats:
-        """Held-out predictions of the training rows from that share of a fit, if
-        `has_out_of_bag`."""
+    def out_of_bag(self, sample: Sample, grid: Sequence[Setting], seed: int) -> Floats:
+        """Held-out predictions of the training rows from one fit, if `has_out_of_bag`."""
         raise NotImplementedError
+
+    def lighter(self, setting: Setting) -> Setting:
+        """A cheaper setting that predicts the same but for a little noise, to race with."""
+        return setting
 
 
 def sharing(grid: Sequence[Setting], *but: str) -> list[list[int]]:

@@ -32,10 +32,18 @@ def _votes(x: Floats, y: Floats, weight: Floats, queries: Floats, ks: Ints) -> F
         for first in range(0, n_rows, BLOCK):
             size = min(BLOCK, n_rows - first)
             distance[:] = 0.0
-            for j in range(n_columns):
-                value = queries[j, query]
+            # Three columns at a time, since loading and storing the distances is the cost.
+            for j in range(0, n_columns, 3):
+                j1, j2 = min(j + 1, n_columns - 1), min(j + 2, n_columns - 1)
+                a, b, c = queries[j, query], queries[j1, query], queries[j2, query]
+                has_b, has_c = 1.0 * (j1 > j), 1.0 * (j2 > j1)
                 for i in range(size):
-                    distance[i] += (x[j, uint64(first + i)] - value) ** 2
+                    row = uint64(first + i)
+                    distance[i] += (
+                        (x[j, row] - a) ** 2
+                        + has_b * (x[j1, row] - b) ** 2
+                        + has_c * (x[j2, row] - c) ** 2
+                    )
             bound, n_inside = nearest[most - 1] * TIED, 0
             for i in range(size):
                 n_inside += distance[i] <= bound

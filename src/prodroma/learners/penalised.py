@@ -13,7 +13,7 @@ from pydantic import Field, PositiveFloat
 from scipy.special import expit
 
 from prodroma.arrays import Floats
-from prodroma.compiled import kernel
+from prodroma.compiled import exp, kernel
 from prodroma.learners.base import Learner, Sample, Setting, Task, sharing
 from prodroma.learners.linear import Linear, link_for
 from prodroma.stats.linear_algebra import combine, dot, weighted_gram, with_intercept
@@ -71,7 +71,7 @@ def _path(
         l1, l2 = penalties[index] * alpha, penalties[index] * (1 - alpha)
         for _ in range(MOST_STEPS):
             for i in range(n_rows):
-                fitted = 1.0 / (1.0 + np.exp(-linear[i])) if logistic else linear[i]
+                fitted = 1.0 / (1.0 + exp(-linear[i])) if logistic else linear[i]
                 residual[i] = share[i] * (y[i] - fitted)
                 if logistic:
                     curvature[i] = share[i] * max(fitted * (1.0 - fitted), 1e-5)

@@ -13,7 +13,7 @@ from pydantic import Field, PositiveFloat
 from scipy.special import expit
 
 from prodroma.arrays import Floats, StoredFloats
-from prodroma.compiled import inlined, kernel, ranking_key, read_key
+from prodroma.compiled import exp, inlined, kernel, ranking_key, read_key
 from prodroma.learners.base import Learner, Sample, Setting, sharing
 
 TOLERANCE = 1e-3
@@ -38,7 +38,7 @@ def _similarities(
                 out[i] += x[j, i] * value
     if degree == RADIAL:
         for i in range(out.size):
-            out[i] = np.exp(-scale * out[i])
+            out[i] = exp(-scale * out[i])
     else:
         for i in range(out.size):
             base = scale * out[i] + 1.0

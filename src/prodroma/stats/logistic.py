@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from prodroma.arrays import Floats
-from prodroma.compiled import kernel
+from prodroma.compiled import exp, kernel
 from prodroma.stats.linear_algebra import (
     combine,
     dot,
@@ -60,7 +60,7 @@ def newton(
     full_rank = 0
     for _ in range(MOST_FIRTH_STEPS if firth else MOST_STEPS):
         for i in range(n_rows):
-            risk[i] = 1.0 / (1.0 + np.exp(-log_odds[i]))
+            risk[i] = 1.0 / (1.0 + exp(-log_odds[i]))
         for i in range(n_rows):
             curvature[i] = weight[i] * risk[i] * (1.0 - risk[i])
             residual[i] = weight[i] * (y[i] - risk[i])

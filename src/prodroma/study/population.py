@@ -110,11 +110,8 @@ def too_thin(target: Target, people: Flags, least: int = LEAST_OF_A_CLASS) -> st
     n, events = int(known.sum()), event_count(target, people)
     mend = "Widen the population, or check the outcome"
     if not n:
-        return (
-            "Nobody "
-            f"{'in the population has a known outcome' if people.any() else 'meets the conditions'}. "
-            f"{mend}."
-        )
+        lack = "in the population has a known outcome" if people.any() else "meets the conditions"
+        return f"Nobody {lack}. {mend}."
     if events is None:
         if np.ptp(target.values.data[known]) == 0:
             return f"The outcome {target.text} is the same for everyone. {mend}."

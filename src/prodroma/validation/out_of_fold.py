@@ -13,7 +13,7 @@ from prodroma.validation.splits import Splits
 from prodroma.validation.training import FoldResult, validate_fold
 
 # Cross-validated figures vary more than a formula for fixed predictions says. The factor is
-# empirical; benchmarks/coverage.py checks it.
+# empirical; benchmarks/honesty.py checks it.
 INFLATION = 1.5
 
 

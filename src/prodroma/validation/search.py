@@ -22,8 +22,7 @@ FINALISTS = 12
 # loss.
 NEGLIGIBLE = 0.01
 AVERAGED = 3
-# A forest races on this share of its trees, and is forgiven the noise that this adds to its loss.
-SCOUTING = 0.3
+# An arm that races on lighter fits is forgiven the noise that they add to its loss.
 FORGIVEN = 0.03
 
 
@@ -37,6 +36,10 @@ class Arm:
     # (settings, judged people), filled fold by fold.
     held_out: Floats
     from_bag: bool = False
+
+    @cached_property
+    def raced(self) -> list[Setting]:
+        return [self.learner.lighter(setting) for setting in self.grid]
 
 
 @dataclass(frozen=True)
@@ -85,14 +88,16 @@ class Search:
         if racing and self.procedure.select == "none":
             for arm in running:
                 if arm.learner.has_out_of_bag:
-                    self._from_bag(arm, SCOUTING)
+                    self._from_bag(arm, arm.raced)
         classes_only = self.procedure.tune_for == "accuracy"
         for number, inner in enumerate(fold.inner):
             people = np.flatnonzero(fold.inner_of == number)
             for arm in running:
                 if not arm.from_bag:
                     sample, x = inner.view(arm.view)
-                    scores = arm.learner.predict_grid(sample, arm.grid, x, inner.seed, classes_only)
+                    scores = arm.learner.predict_grid(
+                        sample, arm.raced if racing else arm.grid, x, inner.seed, classes_only
+                    )
                     arm.held_out[:, people] = scores
             inner.forget_views()
             seen = np.flatnonzero(fold.inner_of <= number)
@@ -106,13 +111,11 @@ class Search:
             if arm.from_bag:
                 loss, share, _ = self._losses([arm], np.arange(self.y.size))
                 arm.grid = [arm.grid[np.argmin(loss @ share)]]
-                self._from_bag(arm, 1.0)
+                self._from_bag(arm, arm.grid)
         return running
 
-    def _from_bag(self, arm: Arm, effort: float) -> None:
-        scores = arm.learner.out_of_bag(
-            self.fold.view(arm.view)[0], arm.grid, self.fold.seed, effort
-        )
+    def _from_bag(self, arm: Arm, grid: list[Setting]) -> None:
+        scores = arm.learner.out_of_bag(self.fold.view(arm.view)[0], grid, self.fold.seed)
         arm.held_out, arm.from_bag = scores[:, self.fold.judged], True
 
     def _losses(self, arms: list[Arm], people: Ints) -> tuple[Floats, Floats, Ints]:
@@ -131,16 +134,18 @@ class Search:
 
     def _standings(self, arms: list[Arm], people: Ints) -> tuple[list[Arm], list[Floats]]:
         loss, share, starts = self._losses(arms, people)
+        racing = self.procedure.search == "race"
         mean = loss @ share
         mean *= np.repeat(
-            [1 - FORGIVEN * arm.from_bag for arm in arms], [len(arm.grid) for arm in arms]
+            [1 - FORGIVEN * (racing and arm.raced != arm.grid) for arm in arms],
+            [len(arm.grid) for arm in arms],
         )
         leader = np.argmin(mean)
         hopeful = mean - mean[leader] <= HOPELESS * standard_errors(loss, loss[leader], share)
         places = np.argsort(np.minimum.reduceat(mean.round(12), starts), kind="stable")
         places = places[np.logical_or.reduceat(hopeful, starts)[places]]
         kept = np.sort(places[: max(FINALISTS, round(SURVIVING * len(arms)))])
-        return [arms[index] for index in kept], np.split(mean, starts[1:])
+        return [arms[index] for index in kept], np.split(loss @ share, starts[1:])
 
     def _pick(self, arms: list[Arm]) -> list[Candidate]:
         loss, share, starts = self._losses(arms, np.arange(self.y.size))

@@ -1,13 +1,15 @@
-"""CSV and TSV files, streamed so that memory follows the columns kept, not the file."""
+"""CSV and TSV files, read in blocks so that memory follows the columns kept, not the file."""
 
 import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import numpy as np
@@ -16,7 +18,6 @@ import pyarrow.csv
 
 from prodroma.arrays import Ints
 from prodroma.cohort.tables.cells import SURE_DECIMAL
-from prodroma.cohort.tables.limits import MOST_ROWS, refuse_over
 from prodroma.cohort.tables.table import ROWS_SEARCHED, Table, find_header
 from prodroma.errors import CohortError
 
@@ -36,6 +37,50 @@ class _Stream:
     notes: list[str]
 
     def __call__(self, positions: list[int]) -> tuple[Ints, list[pa.ChunkedArray]]:
+        # Threads cannot number an odd row, so a file that has one is read again without them.
+        with suppress(pa.ArrowInvalid, UnicodeError):
+            if self.path.stat().st_size > SMALL_BYTES and self.encoding != "utf_16":
+                read = pa.concat_tables(self._slabs(positions))
+                return self.lines_above + 1 + np.arange(read.num_rows), read.columns
+        return self._line_by_line(positions)
+
+    def _slabs(self, positions: list[int]) -> Iterator[pa.Table]:
+        """Given the whole file, the library would read far ahead of its parsing."""
+        above = self.lines_above
+        with self.path.open("rb") as file:
+            while slab := file.read(SMALL_BYTES):
+                whole = slab.rfind(b"\n") + 1 or len(slab)
+                file.seek(whole - len(slab), io.SEEK_CUR)
+                lines = pa.BufferReader(pa.py_buffer(slab)[:whole])
+                yield pyarrow.csv.read_csv(lines, *self._options(positions, above, None))
+                above = 0
+
+    def _options(self, positions: list[int], above: int, on_odd_row: Any) -> tuple[Any, Any, Any]:
+        names, is_careful = [str(position) for position in range(self.width)], bool(on_odd_row)
+        kept = [names[position] for position in positions]
+        return (
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                skip_rows=above,
+                encoding=self.encoding,
+                use_threads=not is_careful,
+                block_size=1 << 20,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=is_careful,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_odd_row,
+            ),
+            pyarrow.csv.ConvertOptions(
+                include_columns=kept,
+                column_types=dict.fromkeys(kept, pa.dictionary(pa.int32(), pa.string())),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+
+    def _line_by_line(self, positions: list[int]) -> tuple[Ints, list[pa.ChunkedArray]]:
         skipped: list[int] = []
         ragged: list[pyarrow.csv.InvalidRow] = []
 
@@ -46,37 +91,10 @@ class _Stream:
             skipped.append(row.number)
             return "skip"
 
-        names = [str(position) for position in range(self.width)]
-        kept = [names[position] for position in positions]
-        batches, n_rows = [], 0
         try:
-            with pyarrow.csv.open_csv(
-                self.path,
-                pyarrow.csv.ReadOptions(
-                    column_names=names,
-                    skip_rows=self.lines_above,
-                    encoding=self.encoding,
-                    use_threads=False,
-                    block_size=2 << 20,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=on_odd_row,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    include_columns=kept,
-                    column_types=dict.fromkeys(kept, pa.dictionary(pa.int32(), pa.string())),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            ) as reader:
-                for batch in reader:
-                    batches.append(batch)
-                    n_rows += batch.num_rows
-                    refuse_over(self.name, n_rows, MOST_ROWS, "rows")
-                columns = pa.Table.from_batches(batches, reader.schema).columns
+            read = pyarrow.csv.read_csv(
+                self.path, *self._options(positions, self.lines_above, on_odd_row)
+            )
         except (pa.ArrowInvalid, UnicodeError) as error:
             if not ragged:
                 raise CohortError(
@@ -93,8 +111,8 @@ class _Stream:
             self.notes[:] = [
                 f"{self.name}: {len(skipped)} line(s) that are not rows of the table were skipped."
             ]
-        rows = self.lines_above + 1 + np.arange(n_rows + len(skipped))
-        return np.setdiff1d(rows, skipped)[:n_rows], columns
+        rows = self.lines_above + 1 + np.arange(read.num_rows + len(skipped))
+        return np.setdiff1d(rows, skipped, assume_unique=True)[: read.num_rows], read.columns
 
 
 def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
@@ -116,16 +134,23 @@ def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
+def _unlikeliness(reading: charset_normalizer.CharsetMatch) -> tuple[bool, float, int]:
+    """A table has too few words to tell a language by, so the commoner encoding wins a near tie."""
+    rank = min(map(ENCODINGS.index, reading.could_be_from_charset))
+    return rank > 0, round(reading.chaos, 1), rank
+
+
 def read_delimited(path: Path, name: str) -> list[Table]:
     with path.open("rb") as file:
         sample = file.read(SAMPLE_BYTES)
     if len(sample) == SAMPLE_BYTES:
         sample = sample[: sample.rfind(b"\n")]
-    guess = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1).best()
+    readings = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1)
+    guess = min(readings, key=_unlikeliness, default=None)
     if guess is None:
         raise CohortError(f"{name} is not a text table. Save it as CSV or Excel.")
     text = str(guess)
-    splits = {separator: _split(text, separator) for separator in ",;\t|"}
+    splits = {separator: _split(text, separator) for separator in ";\t|,"}
     # The right separator cuts both the header and the rows; decimal commas cut only the rows.
     separator = max(splits, key=lambda s: min(_header_words(splits[s]), _usual_width(splits[s])))
     if not (rows := splits[separator]):

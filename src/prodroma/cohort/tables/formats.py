@@ -51,7 +51,7 @@ def read_workbook(path: Path, name: str) -> list[Table]:
     tables = []
     with CalamineWorkbook.from_path(path) as workbook:
         for title in workbook.sheet_names:
-            sheet = workbook.get_sheet_by_name(title)
+            sheet = workbook.get_sheet_by_name(title, load_merged_cells=False)
             limits.refuse_over(
                 name, sheet.height * sheet.width, limits.MOST_WORKBOOK_CELLS, "cells"
             )

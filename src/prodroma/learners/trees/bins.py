@@ -16,6 +16,8 @@ class Bins(NamedTuple):
     x: Floats
     codes: np.ndarray
     highest: Floats
+    # How many blocks of 64 codes each column uses.
+    n_words: Ints
 
 
 @kernel
@@ -39,6 +41,6 @@ def _fill(x: Floats, order: Ints, codes: np.ndarray, highest: Floats) -> None:
 
 def bin_columns(x: Floats) -> Bins:
     """Exact up to 256 distinct values; beyond that, bins hold equal shares of the rows."""
-    bins = Bins(x, np.empty(x.shape, np.uint8), np.empty((len(x), MOST_BINS)))
-    _fill(x, np.argsort(x, axis=1), bins.codes, bins.highest)
-    return bins
+    codes, highest = np.empty(x.shape, np.uint8), np.empty((len(x), MOST_BINS))
+    _fill(x, np.argsort(x, axis=1), codes, highest)
+    return Bins(x, codes, highest, codes.max(axis=1).astype(np.int64) // 64 + 1)

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 from scipy.special import expit
 
 from prodroma.arrays import Floats, Ints
-from prodroma.compiled import below, branch_random, kernel, next_random
+from prodroma.compiled import below, branch_random, exp, kernel, next_random
 from prodroma.learners.base import Learner, Sample, Setting, sharing
 from prodroma.learners.linear import link_for
 from prodroma.learners.trees.bins import Bins
@@ -79,7 +79,7 @@ def _boost(
             elif kind == ADAPTIVE:
                 mass[row, 0], mass[row, 1] = curvature[row], curvature[row] * y[row]
             else:
-                risk = 1.0 / (1.0 + np.exp(-score[row]))
+                risk = 1.0 / (1.0 + exp(-score[row]))
                 curvature[row] = weight[row] * risk * (1.0 - risk)
                 mass[row, 0], mass[row, 1] = weight[row], weight[row] * (y[row] - risk)
         n_nodes = grow(bins, x_all, growth, tree, n_allowed, n_all, np.bool_(True), state)

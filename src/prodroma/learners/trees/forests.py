@@ -23,6 +23,7 @@ from prodroma.learners.trees.grow import (
 )
 
 KEEP_TREES, PREDICT, SETTLE_VOTES, OUT_OF_BAG = range(4)
+RACING_TREES = 150
 
 
 @kernel
@@ -145,13 +146,11 @@ class RandomForest(Learner):
         purpose = SETTLE_VOTES if classes_only else PREDICT
         return np.array([self._run(sample, setting, x, purpose, seed)[0] for setting in grid])
 
-    def out_of_bag(
-        self, sample: Sample, grid: Sequence[Setting], seed: int, effort: float = 1.0
-    ) -> Floats:
-        thinned = [
-            s | {"trees": max(round(effort * s["trees"]), min(s["trees"], 100))} for s in grid
-        ]
-        return np.array([self._run(sample, s, sample.x, OUT_OF_BAG, seed)[0] for s in thinned])
+    def out_of_bag(self, sample: Sample, grid: Sequence[Setting], seed: int) -> Floats:
+        return np.array([self._run(sample, s, sample.x, OUT_OF_BAG, seed)[0] for s in grid])
+
+    def lighter(self, setting: Setting) -> Setting:
+        return setting | {"trees": min(setting["trees"], RACING_TREES)}
 
 
 class Ranger(RandomForest):

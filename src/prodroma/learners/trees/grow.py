@@ -14,6 +14,7 @@ from numba import int64, uint64
 
 from prodroma.arrays import Floats, Ints
 from prodroma.compiled import (
+    add_pair,
     below,
     branch_random,
     inlined,
@@ -22,6 +23,7 @@ from prodroma.compiled import (
     next_random,
     ranking_key,
     read_key,
+    take_flags,
 )
 from prodroma.learners.trees.bins import MOST_BINS, Bins
 
@@ -34,9 +36,6 @@ TINY = 1e-10
 # Columns of `Tree.links` and `Tree.measures`. A right child follows its left sibling.
 COLUMN, LEFT, PARENT, DEPTH, START, END, QUERY_START, QUERY_END, CUT = range(9)
 THRESHOLD, WEIGHT, TOTAL, GAIN = range(4)
-
-# Row c has bit c set, across four words.
-_BIT = np.packbits(np.eye(MOST_BINS, dtype=bool), axis=1, bitorder="little").view("<u8")
 
 
 class Growth(NamedTuple):
@@ -74,6 +73,7 @@ class Tree(NamedTuple):
     cuts: np.ndarray
     first_cut: Ints
     drawn: Floats
+    occupied: np.ndarray
 
 
 @kernel
@@ -97,6 +97,7 @@ def new_tree(n_columns: int, n_rows: int, n_queries: int) -> Tree:
         np.zeros(n_columns * MOST_BINS, np.uint8),
         np.empty(n_columns + 1, np.int64),
         np.empty(n_columns),
+        np.zeros(MOST_BINS, np.uint8),
     )
 
 
@@ -177,10 +178,10 @@ def grow(
     Unless `whole`, a node that none of the first `n_queries` queries reaches stays a leaf.
     One function, since a call that passes these arrays costs as much as a small node.
     """
-    x, codes, highest = bins
+    x, codes, highest, n_words = bins
     links, measures, mass, allowed, queries, leaf_of_query = tree[:6]
     streams, open_nodes, rows, shuffled, histogram, ratios = tree[6:12]
-    left_weights, left_totals, cuts, first_cut, drawn = tree[12:]
+    left_weights, left_totals, cuts, first_cut, drawn, occupied = tree[12:]
     rule, least = growth.rule, max(growth.least_in_leaf - TINY, TINY)
 
     n_rows, weight, total = 0, 0.0, 0.0
@@ -238,31 +239,21 @@ def grow(
                     left_weights[n_cuts], left_totals[n_cuts] = left_weight, left_total
                     n_cuts += uint64(1)
                     continue
-                bits0 = bits1 = bits2 = bits3 = uint64(0)
                 for i in range(start, end):
-                    row = rows[i]
-                    slot = codes[column, row]
-                    histogram[slot, 0] += mass[row, 0]
-                    histogram[slot, 1] += mass[row, 1]
-                    bits0 |= _BIT[slot, 0]
-                    bits1 |= _BIT[slot, 1]
-                    bits2 |= _BIT[slot, 2]
-                    bits3 |= _BIT[slot, 3]
-                offset = 0
-                while bits0 | bits1 | bits2 | bits3:
-                    while bits0:
-                        slot = uint64(offset + lowest_set_bit(bits0))
-                        bits0 &= bits0 - uint64(1)
+                    slot = uint64(codes[column, rows[i]])
+                    add_pair(histogram, slot, mass, uint64(rows[i]))
+                    occupied[slot] = 1
+                for word in range(uint64(n_words[column])):
+                    bits = take_flags(occupied, word)
+                    while bits:
+                        slot = uint64(64) * word + uint64(lowest_set_bit(bits))
+                        bits &= bits - uint64(1)
                         left_weight += histogram[slot, 0]
                         left_total += histogram[slot, 1]
                         histogram[slot, 0] = histogram[slot, 1] = 0.0
-                        left_weights[n_cuts], left_totals[n_cuts], cuts[n_cuts] = (
-                            left_weight,
-                            left_total,
-                            slot,
-                        )
+                        left_weights[n_cuts], left_totals[n_cuts] = left_weight, left_total
+                        cuts[n_cuts] = slot
                         n_cuts += uint64(1)
-                    bits0, bits1, bits2, bits3, offset = bits1, bits2, bits3, uint64(0), offset + 64
             first_cut[n_tried] = n_cuts
 
             # Judge them all in one pass that vectorises.

@@ -1,6 +1,6 @@
 """Whether noise scores at chance, and whether the AUC's interval holds the truth. All simulated.
 
-    python benchmarks/coverage.py [COHORTS]
+    python benchmarks/honesty.py [COHORTS]
 
 The truth is the AUC of the saved model on 20,000 new people.
 """
