@@ -11,6 +11,7 @@ from prodroma.errors import ProdromaError as ProdromaError
 if TYPE_CHECKING:
     from prodroma.api.demos import demo as demo
     from prodroma.api.folder import Run as Run
+    from prodroma.api.forecasting import forecast as forecast
     from prodroma.api.models import load_model as load_model
     from prodroma.api.models import predict as predict
     from prodroma.api.models import validate as validate
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "demo": "demos",
     "Run": "folder",
+    "forecast": "forecasting",
     "load_model": "models",
     "predict": "models",
     "validate": "models",

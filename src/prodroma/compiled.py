@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "cache": True,
     "nogil": True,
     "error_model": "numpy",
@@ -24,7 +24,7 @@ _OPTIONS = {
 def kernel(function: Function) -> Function:
     """Compile on first use and keep the machine code on disk. Callers check shapes.
 
-    Between kernels, pass a constant as np.int64(0) or np.bool_(True): numba compiles the callee
+    Between kernels, pass a constant as int64(0) or boolean(True): numba compiles the callee
     anew for each bare literal.
     """
     return cast(Function, numba.njit(**_OPTIONS)(function))
@@ -35,7 +35,12 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-@intrinsic
+def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """A few machine instructions, given as LLVM, that numba has no word for."""
+    return intrinsic(definition)
+
+
+@_primitive
 def lowest_set_bit(typing_context: Any, word: Any) -> Any:
     """The position of the lowest one in a non-zero 64-bit word."""
 
@@ -45,7 +50,7 @@ def lowest_set_bit(typing_context: Any, word: Any) -> Any:
     return types.int64(types.uint64), emit
 
 
-@intrinsic
+@_primitive
 def add_pair(typing_context: Any, totals: Any, at: Any, pairs: Any, row: Any) -> Any:
     """totals[at] += pairs[row] for two contiguous (n, 2) arrays of floats, as one vector sum."""
 
@@ -59,7 +64,7 @@ def add_pair(typing_context: Any, totals: Any, at: Any, pairs: Any, row: Any) ->
     return types.void(totals, types.uint64, pairs, types.uint64), emit
 
 
-@intrinsic
+@_primitive
 def take_flags(typing_context: Any, flags: Any, word: Any) -> Any:
     """Bytes 64 * word onward of a contiguous array as the bits of one word; they are cleared."""
 
@@ -89,7 +94,7 @@ def exp(x: float) -> float:
         1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800))))
     )
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * high)))))
-    return series * np.int64((numba.int64(numba.int32(twos)) + 1023) << 52).view(np.float64)
+    return series * np.int64((np.int64(np.int32(twos)) + 1023) << 52).view(np.float64)
 
 
 @inlined
@@ -99,7 +104,7 @@ def next_random(state: Any) -> Any:
 
 
 @inlined
-def below(state: Any, limit: int) -> int:
+def below(state: Any, limit: int) -> Any:
     """A whole number from 0 to `limit - 1`, from the high bits of a generator's state."""
     return numba.int64(((state >> numba.uint64(32)) * numba.uint64(limit)) >> numba.uint64(32))
 
@@ -117,7 +122,7 @@ _POSITIONS = (1 << 24) - 1
 
 
 @inlined
-def ranking_key(score: float, position: int, allowed: bool) -> int:
+def ranking_key(score: float, position: int, allowed: bool) -> Any:
     """A score whose last bits carry its position, so that one maximum finds both, unbranched.
 
     Keys order as scores above 0 do, and the first position wins a tie. Not allowed gives 0.

@@ -42,12 +42,40 @@ def _recipe(name: str, n: int, keys: dict[str, Any], folder: Path) -> Request:
     return from_recipe(name, table, keys)[0]
 
 
+def _progression(folder: Path) -> Request:
+    stated = {
+        "title": "Who will decline?",
+        "where": "diagnosis == 'mci'",
+        "predictors": [
+            "age",
+            "apoe",
+            "mmse",
+            "adas13",
+            "cdr_sb",
+            "faq",
+            "hippocampus",
+            "plasma_ptau217",
+        ],
+        "outcomes": {
+            "mmse_change": "change(mmse, 2)",
+            "worse_diagnosis": "worsens(diagnosis, 2)",
+            "time_to_dementia": "time_to(diagnosis == 'dementia')",
+        },
+        "validation": {"repeats": 3},
+    }
+    return Request(
+        stated, [_place(folder, "simulated-cohort.csv", table_bytes(simulate_cohort(1200).table))]
+    )
+
+
 # The demo of the fifteen learners uses one stage and five splits, to finish within a minute.
 _BRIEF = {"where": "stage == 'emci'", "validation": {"repeats": 5}, "as_published": True}
 _ONCE = {"validation": {"repeats": 1}, "as_published": True}
 DEMOS: dict[str, Callable[[Path], Request]] = {
     "amyloid": _amyloid,
+    "progression": _progression,
     "palmqvist-2019": partial(_recipe, "palmqvist-2019", 650, {}),
+    "dansson-2021": partial(_recipe, "dansson-2021", 1000, {"validation": {"repeats": 2}}),
     "shan-2021": partial(_recipe, "shan-2021", 700, _BRIEF),
     "gurevich-2017": partial(_recipe, "gurevich-2017", 600, _ONCE),
 }

@@ -50,9 +50,21 @@ class Run:
 
     def files(self) -> dict[str, bytes]:
         """All that the folder holds but the study file, by name."""
+        from prodroma.report.page import featured
+        from prodroma.report.private import people_figures
+
         models = {a.model: self.models[a.name].to_json() for a in self.results.done if a.model}
         results = self.results.model_dump_json(indent=1).encode()
-        return self._report | models | {PREDICTIONS: to_csv(self.predictions), RESULTS: results}
+        pictures = {}
+        for figure in people_figures(self.results, featured(self.results), self.predictions):
+            stem = f"{PRIVATE}/figures/{figure.name}"
+            pictures[f"{stem}.svg"], pictures[f"{stem}.png"] = figure.render(self.results.simulated)
+        return (
+            self._report
+            | pictures
+            | models
+            | {PREDICTIONS: to_csv(self.predictions), RESULTS: results}
+        )
 
     def __repr__(self) -> str:
         from prodroma.report.answer import answer

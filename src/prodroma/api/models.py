@@ -16,6 +16,8 @@ from prodroma.cohort.tables.discovery import Data, discover
 from prodroma.errors import ModelError, nearest
 from prodroma.files import RESULTS, Folder, write_file
 from prodroma.models.applying import cohort_for
+from prodroma.models.contributions import contributions
+from prodroma.models.inputs import encode
 from prodroma.models.model import Model, read_model
 from prodroma.models.scoring import Scores, score
 from prodroma.report.table import to_csv
@@ -45,7 +47,7 @@ def _choose(available: dict[str, Any], analysis: str | None, holder: str) -> Any
     return available[name]
 
 
-def _locate(source: ModelSource, analysis: str | None) -> tuple[Model, list[Path]]:
+def locate(source: ModelSource, analysis: str | None) -> tuple[Model, list[Path]]:
     """The model, and the files that it was found through."""
     if isinstance(source, Model):
         return source, []
@@ -75,7 +77,7 @@ def _locate(source: ModelSource, analysis: str | None) -> tuple[Model, list[Path
 
 def load_model(source: ModelSource, analysis: str | None = None) -> Model:
     """From a model file, a run's folder or a run. The study's first analysis is the default."""
-    return _locate(source, analysis)[0]
+    return locate(source, analysis)[0]
 
 
 def _notes(scores: Scores) -> pd.Series:
@@ -90,6 +92,7 @@ def predict(
     data: Data,
     output: Place | None = None,
     *,
+    explain: bool = False,
     analysis: str | None = None,
     id: str | None = None,
     time: str | None = None,
@@ -97,21 +100,27 @@ def predict(
 ) -> pd.DataFrame:
     """A row for each person: id, probability (or prediction), low, high, and notes.
 
-    The notes name each value that was imputed or lies outside the training range.
+    The notes name each value that was imputed or lies outside the training range. For a time
+    to an event, the probability is that by the last horizon, and each horizon has its columns.
+    `explain` adds each predictor's contribution.
     """
-    found, files = _locate(model, analysis)
+    found, files = locate(model, analysis)
     reading, inputs = check(Reading, with_keys(keys, id, time), "The options"), discover(data)
     cohort = cohort_for(found, inputs, reading.columns, reading.amyloid)
     scores = score(found, cohort)
     names = ("prediction" if found.task == "number" else "probability", "low", "high")
-    table = pd.DataFrame({"id": cohort.ids, **dict(zip(names, scores.values, strict=True))})
+    table = pd.DataFrame({"id": cohort.ids, **dict(zip(names, scores.values[-1], strict=True))})
+    for years, values in zip(found.horizons, scores.values, strict=False):
+        table[[f"risk_{years:g}y{end}" for end in ("", "_low", "_high")]] = values.T
     if found.parts[0].cutoffs:
         cutoff = np.array([next(iter(part.cutoffs.values())) for part in found.parts])[scores.part]
-        table["call"] = (
-            pd.Series(["negative", "positive", ""])
-            .take(np.where(scores.part < 0, 2, scores.values[0] >= cutoff))
-            .array
-        )
+        calls = np.where(scores.part < 0, 2, scores.values[0, 0] >= cutoff)
+        table["call"] = pd.Series(["negative", "positive", ""]).take(calls).array
+    for number, part in enumerate(found.parts if explain else ()):
+        people = np.flatnonzero(scores.part == number)
+        shares = contributions(part, encode(part.inputs, cohort, people), found.task == "binary")
+        for each, share in zip(part.inputs, shares, strict=True):
+            table.loc[people, f"contribution_{each.expression.strip('`')}"] = share
     table["notes"] = _notes(scores)
     if found.simulated or cohort.simulated:
         table["simulated"] = "yes"
@@ -147,7 +156,7 @@ def validate(
     """
     from prodroma.study.external import validate_model
 
-    found, files = _locate(model, analysis)
+    found, files = locate(model, analysis)
     options, inputs = check(_Validating, with_keys(keys, id, time), "The options"), discover(data)
     groups = (by,) if isinstance(by, str) else tuple(by)
     cohort = cohort_for(

@@ -92,7 +92,8 @@ class Request:
 
 
 def _name_learners(learners: Sequence[Any]) -> tuple[list[str], dict[str, Learner]]:
-    names, custom = [], {}
+    names = []
+    custom: dict[str, Learner] = {}
     for each in [learners] if isinstance(learners, str) or hasattr(learners, "fit") else learners:
         if not isinstance(each, str):
             from prodroma.learners.foreign import wrap

@@ -26,6 +26,7 @@ app = typer.Typer(
 Data = Annotated[list[Path], Argument(help="Tables, folders or zips of tables.")]
 ModelPath = Annotated[Path, Argument(help="A model file, or the folder of a run.")]
 Folder = Annotated[Path, Option("--output", "-o", help="The folder for the results.")]
+Csv = Annotated[Path | None, Option("--output", "-o", help="A CSV file; by default, print it.")]
 Id = Annotated[str | None, Option("--id", help="The column that identifies people.")]
 Time = Annotated[str | None, Option(help="The column of visit times, dates or codes.")]
 Where = Annotated[str | None, Option(help="Who is scored, such as \"diagnosis == 'mci'\".")]
@@ -82,7 +83,7 @@ def _root(
 @app.command()
 def demo(
     name: Annotated[
-        str, Argument(help="amyloid (real data), or a recipe's name (simulated).")
+        str, Argument(help="amyloid (real data); progression or a recipe (simulated).")
     ] = "amyloid",
     output: Annotated[
         Path | None, Option("--output", "-o", help="By default, prodroma-demo.")
@@ -175,31 +176,60 @@ def run(
     _show(prodroma.run(study, output, jobs=jobs, scheduler=scheduler))
 
 
+def _deliver(table: Any, output: Path | None) -> None:
+    from prodroma.report.table import to_csv
+
+    if output is None:
+        sys.stdout.buffer.write(to_csv(table).removeprefix(b"\xef\xbb\xbf"))
+    else:
+        print(f"Wrote {len(table):,} rows to {output}.")
+    counts = table["notes"][table["notes"] != ""].str.split("; ").explode().value_counts()
+    for note, count in counts.items():
+        print(f"Note, for {count:,} of {len(table):,}: {note}", file=sys.stderr)
+
+
 @app.command()
 def predict(
     model: ModelPath,
     data: Data,
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="A CSV file; by default, print it.")
-    ] = None,
+    output: Csv = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each predictor's contribution.")
+    ] = False,
     analysis: Which = None,
     id: Id = None,
     time: Time = None,
     settings: Settings = None,
 ) -> None:
     """Give each person a prediction with its 95% interval."""
-    from prodroma.report.table import to_csv
+    keys = _keys(settings, explain=explain, analysis=analysis, id=id, time=time)
+    _deliver(prodroma.predict(model, data, output, **keys), output)
 
-    table = prodroma.predict(
-        model, data, output, **_keys(settings, analysis=analysis, id=id, time=time)
+
+@app.command()
+def forecast(
+    model: ModelPath,
+    data: Data,
+    output: Csv = None,
+    years: Annotated[str, Option(metavar="A,B", help="Years after each last visit.")] = "1,2",
+    plot: Annotated[Path | None, Option(help="A PNG or SVG file of the first 12 people.")] = None,
+    person: Annotated[
+        list[str] | None, Option(help="Only this identifier; may be repeated.")
+    ] = None,
+    analysis: Which = None,
+    id: Id = None,
+    time: Time = None,
+    settings: Settings = None,
+) -> None:
+    """Project each person's score from their past visits."""
+    try:
+        ahead = [float(each) for each in years.split(",")]
+    except ValueError:
+        raise StudyError(f"--years {years}: give numbers, as in 1,2.5.") from None
+    keys = _keys(
+        settings, years=ahead, plot=plot, people=person, analysis=analysis, id=id, time=time
     )
-    if output is None:
-        sys.stdout.buffer.write(to_csv(table).removeprefix(b"\xef\xbb\xbf"))
-    else:
-        print(f"Wrote {len(table):,} predictions to {output}.")
-    counts = table["notes"][table["notes"] != ""].str.split("; ").explode().value_counts()
-    for note, count in counts.items():
-        print(f"Note, for {count:,} of {len(table):,}: {note}", file=sys.stderr)
+    _deliver(prodroma.forecast(model, data, output, **keys), output)
 
 
 @app.command()

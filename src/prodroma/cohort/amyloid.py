@@ -15,6 +15,7 @@ from prodroma.expressions.values import Scope, Values, Visits, fold_name, pick
 
 Cutoff = float | Literal["mixture", "youden"]
 LEAST_FOR_YOUDEN = 10
+_ABNORMAL: dict[str, Literal["above", "below"]] = {"higher": "above", "lower": "below"}
 
 
 class AmyloidRule(Strict):
@@ -147,9 +148,7 @@ def _source(
         raise StudyError(
             f'[amyloid] source {name!r} must be a number, with positive = "above" or "below".'
         )
-    positive = (
-        {"higher": "above", "lower": "below"}[values.worse] if values.worse else rule.positive
-    )
+    positive = _ABNORMAL[values.worse] if values.worse else rule.positive
     published = facts("amyloid").get(name, {})
     cutoff = (
         rule.cutoff.get(name, rule.cutoff.get(assay or ""))
@@ -173,7 +172,7 @@ def _source(
         None
         if cutoff is None
         else AmyloidSource(name, label, assay, positive, float(cutoff), basis)
-    )  # type: ignore[arg-type]
+    )
 
 
 def _no_cutoff(name: str, assay: str | None) -> CohortError:

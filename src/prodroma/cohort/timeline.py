@@ -33,7 +33,8 @@ def _people(parts: list[Part]) -> tuple[pd.Index, list[Ints]]:
         numbers = np.arange(parts[0].rows.size())
         return pd.Index(numbers + 1).astype(str), [numbers] * len(parts)
     patterns = {part.layout.id_pattern for part in parts if part.layout and part.layout.id_pattern}
-    spelled, keys, positions = [], [], []
+    spelled, positions = [], []
+    keys: list[pd.Series] = []
     for part in parts:
         assert part.ids
         position, used = pd.factorize(part.ids.codes)
@@ -48,7 +49,7 @@ def _people(parts: list[Part]) -> tuple[pd.Index, list[Ints]]:
             == key.nunique()
         ):
             key = bare
-        positions.append(position + sum(map(len, keys)))
+        positions.append(position + sum(len(earlier) for earlier in keys))
         spelled.append(labels)
         keys.append(key)
     person, _ = pd.factorize(pd.concat(keys))

@@ -16,24 +16,21 @@ def at(series: Values, visits: Visits, years: float, window: Window) -> Values:
 
 
 def change(series: Values, visits: Visits, years: float, window: Window) -> Values:
-    start = series.data[visits.baseline]
-    limits = (series.bounds[0] - start, series.bounds[1] - start) if series.bounds else None
+    then = at(series, visits, years, window)
     # Rounded so that 4.1 - 2.1 reaches a threshold of 2.
-    difference = (at(series, visits, years, window).data - start).round(12)
-    return Values(
-        difference, worse=series.worse, limits=limits, **lineage(series) | {"later": True}
-    )
+    difference = (then.data - series.data[visits.baseline]).round(12)
+    return Values(difference, worse=series.worse, **lineage(then))
 
 
 def worsens(series: Values, visits: Visits, years: float, window: Window) -> Values:
     """Someone with no visit in the window is unknown, whatever was seen before it."""
-    moved = change(series, visits, years, window).data * (-1 if series.worse == "lower" else 1)
+    changed = change(series, visits, years, window)
+    moved = changed.data * (-1 if series.worse == "lower" else 1)
     low, high = series.bounds or ((0, len(series.levels) - 1) if series.levels else (0, 1))
-    is_bounded = series.bounds or series.kind != "number"
     worst = series.data[visits.baseline] == (low if series.worse == "lower" else high)
-    ineligible = worst & bool(is_bounded)
+    ineligible = worst & bool(series.bounds or series.kind != "number")
     data = np.where(np.isnan(moved) | ineligible, np.nan, moved > 0)
-    return Values(data, "flag", **lineage(series) | {"later": True, "ineligible": ineligible})
+    return replace(Values(data, "flag", **lineage(changed)), ineligible=ineligible)
 
 
 def time_to(condition: Values, visits: Visits) -> Values:
@@ -45,16 +42,16 @@ def time_to(condition: Values, visits: Visits) -> Values:
     years = np.where(
         start == 0, pick(visits.time, np.where(reached >= 0, reached, last_seen)), np.nan
     )
-    inherited = lineage(condition) | {"later": True, "ineligible": start == 1}
-    return Values(years, "event", event=(reached >= 0).astype(float), **inherited)
+    timed = Values(years, "event", event=(reached >= 0).astype(float), **lineage(condition))
+    return replace(timed, later=True, ineligible=start == 1)
 
 
 def survival(years: Values, happened: Values, end_sources: frozenset[str]) -> Values:
     """An event at or before baseline makes a person ineligible; no follow-up makes them unknown."""
-    inherited = lineage(years, happened) | {
-        "later": True,
-        "future_sources": end_sources | happened.sources,
-        "ineligible": (years.data <= 0) & (happened.data == 1),
-    }
     followed = np.where((years.data > 0) & happened.known, years.data, np.nan)
-    return Values(followed, "event", event=np.nan_to_num(happened.data), **inherited)
+    return replace(
+        Values(followed, "event", event=np.nan_to_num(happened.data), **lineage(years, happened)),
+        later=True,
+        future_sources=end_sources | happened.sources,
+        ineligible=(years.data <= 0) & (happened.data == 1),
+    )

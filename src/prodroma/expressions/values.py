@@ -47,8 +47,6 @@ class Values:
     later: bool = False
     # People who cannot have the outcome: they are already at the worst, or past the event.
     ineligible: Flags | None = None
-    # For a change on a bounded scale, each person's least and greatest possible value.
-    limits: tuple[Floats, Floats] | None = None
 
     @property
     def known(self) -> Flags:

@@ -11,6 +11,7 @@ import numpy as np
 
 from prodroma.arrays import Floats
 from prodroma.learners.trees.bins import Bins, bin_columns
+from prodroma.stats.cox import RiskSets
 
 Task = Literal["binary", "number", "survival"]
 Setting = dict[str, Any]
@@ -32,6 +33,10 @@ class Sample:
     @cached_property
     def bins(self) -> Bins:
         return bin_columns(self.x)
+
+    @cached_property
+    def risk_sets(self) -> RiskSets:
+        return RiskSets(self.x, self.y, np.asarray(self.event == 1), self.weight)
 
 
 class Predictor(Protocol):

@@ -25,11 +25,18 @@ _LEARNERS: tuple[type[Learner], ...] = (
     *(AdaBoost, C50, BaggedTrees, RandomForest, BalancedForest, Ranger),
 )
 LEARNERS = {learner.name: learner for learner in _LEARNERS}
-SYNONYMS = {"logistic": "glm", "linear": "glm", "glmnet": "elastic_net", "c50": "C5.0"}
+SYNONYMS = {
+    "logistic": "glm",
+    "linear": "glm",
+    "cox": "glm",
+    "glmnet": "elastic_net",
+    "c50": "C5.0",
+}
 
 DEFAULT_LEARNERS: dict[Task, tuple[str, ...]] = {
     "binary": ("glm", "ridge", "lasso", "rf"),
     "number": ("glm", "ridge", "lasso", "gbm"),
+    "survival": ("glm", "ridge"),
 }
 
 StoredPredictor = Annotated[

@@ -10,6 +10,7 @@ from scipy.special import expit
 from prodroma.arrays import Floats, StoredFloats
 from prodroma.compiled import kernel
 from prodroma.learners.base import Learner, Sample, Setting, Task
+from prodroma.stats.cox import fit_cox
 from prodroma.stats.linear_algebra import dot, factorise, solve, weighted_gram, with_intercept
 from prodroma.stats.logistic import fit_coefficients, fit_logistic
 
@@ -55,14 +56,22 @@ def least_squares(x: Floats, y: Floats, weight: Floats) -> Floats:
 
 
 class Regression(Learner):
-    """Unpenalised: logistic for yes/no, least squares for a number."""
+    """Unpenalised: logistic for yes/no, least squares for a number, Cox for a time to an event."""
 
     name = "glm"
     title = "regression"
-    tasks: ClassVar[tuple[Task, ...]] = ("binary", "number")
+    tasks: ClassVar[tuple[Task, ...]] = ("binary", "number", "survival")
     rigid = True
 
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Linear:
+        if sample.task == "survival":
+            cox = fit_cox(sample.risk_sets)
+            return Linear(
+                np.append(0, cox.coefficients),
+                "identity",
+                np.pad(cox.covariance, (1, 0)),
+                cox.separated,
+            )
         if sample.task == "number":
             return Linear(least_squares(sample.x, sample.y, sample.weight), "identity")
         fit = fit_logistic(sample.x, sample.y, sample.weight)

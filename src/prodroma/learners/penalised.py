@@ -16,6 +16,7 @@ from prodroma.arrays import Floats
 from prodroma.compiled import exp, kernel
 from prodroma.learners.base import Learner, Sample, Setting, Task, sharing
 from prodroma.learners.linear import Linear, link_for
+from prodroma.stats.cox import fit_cox
 from prodroma.stats.linear_algebra import combine, dot, weighted_gram, with_intercept
 
 MOST_STEPS = 50
@@ -170,6 +171,17 @@ class Lasso(ElasticNet):
 class Ridge(Lasso):
     name = "ridge"
     title = "ridge regression"
+    tasks = ("binary", "number", "survival")
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
         return {"penalty": [10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001], "alpha": [0.0]}
+
+    def _coefficients(self, sample: Sample, grid: Sequence[Setting]) -> Floats:
+        if sample.task != "survival":
+            return super()._coefficients(sample, grid)
+        coefficients, start = np.zeros((len(grid), len(sample.x) + 1)), None
+        for row, setting in zip(coefficients, grid, strict=True):
+            row[1:] = start = fit_cox(
+                sample.risk_sets, setting["penalty"] * sample.weight.sum(), start
+            ).coefficients
+        return coefficients

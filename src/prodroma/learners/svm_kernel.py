@@ -157,7 +157,7 @@ def _kernel_of(setting: Setting) -> tuple[int, float]:
 class RadialSvm(Learner):
     name = "svmRadial"
     title = "support vector machine with a radial kernel"
-    settings: dict[str, Any] = {"C": PositiveFloat, "sigma": PositiveFloat}  # type: ignore[misc]
+    settings = {"C": PositiveFloat, "sigma": PositiveFloat}
     gives_probability = False
     # The kernel matrix is rows by rows.
     most_rows = 15_000
@@ -182,8 +182,7 @@ class RadialSvm(Learner):
     def _machines(self, sample: Sample, grid: Sequence[Setting]) -> tuple[Floats, Floats]:
         costs = np.array([setting["C"] for setting in grid], dtype=float)
         solutions = _solve(sample.x, sample.y, sample.weight, *_kernel_of(grid[0]), costs)
-        used = solutions.any(axis=0)
-        used[-1] = True
+        used = np.append(solutions[:, :-1].any(axis=0), True)
         return sample.x.compress(used[:-1], axis=1), solutions.compress(used, axis=1)
 
     def fit(self, sample: Sample, setting: Setting, seed: int) -> KernelMachine:

@@ -36,7 +36,7 @@ def cohort_for(
     texts: Iterable[str] = (),
 ) -> Cohort:
     """`columns` and `rule` are this cohort's own; `texts` are further expressions to be used."""
-    used = [*model.expressions, model.outcome, *model.derived.values(), *texts]
+    used = [*model.expressions, model.outcome, *model.derived.values(), *model.bindings, *texts]
     store = read_store(inputs, applicable(model.columns, inputs) | columns, names_of(used))
     store.norms |= model.norms
     cohort = Cohort(inputs, store, derived=model.derived, bindings=model.bindings)

@@ -69,8 +69,8 @@ def input_for(cohort: Cohort, text: str, among: Flags) -> Input:
         levels=tuple(levels_of(values, among) or ()) if values.kind == "category" else (),
         unit=variable.unit if variable else None,
         worse=values.worse,
-        low=coarse(seen.min(), np.ptp(seen))[0] if is_scale else None,
-        high=coarse(seen.max(), np.ptp(seen))[1] if is_scale else None,
+        low=coarse(seen.min(), float(np.ptp(seen)))[0] if is_scale else None,
+        high=coarse(seen.max(), float(np.ptp(seen)))[1] if is_scale else None,
     )
 
 

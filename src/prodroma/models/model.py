@@ -12,7 +12,9 @@ from prodroma.errors import ModelError
 from prodroma.learners.base import Task
 from prodroma.learners.linear import Linear
 from prodroma.models.inputs import Input, predictor_of
+from prodroma.models.trajectory import Trajectory
 from prodroma.stats.calibration import ObservedRate, Recalibration
+from prodroma.stats.conformal import Conformal
 from prodroma.stats.estimate import Estimate
 from prodroma.validation.procedure import Pipeline
 
@@ -32,6 +34,7 @@ class Fitted(Strict):
     cutoffs: dict[str, float] = {}
     observed_rate: ObservedRate | None = None
     recalibration: Recalibration | None = None
+    conformal: Conformal | None = None
 
     @model_validator(mode="after")
     def _agrees_with_its_inputs(self) -> Self:
@@ -47,6 +50,14 @@ class Fitted(Strict):
         return first.predictor if is_plain and isinstance(first.predictor, Linear) else None
 
 
+class Scale(Strict):
+    """The range of a numeric outcome; for a change, that of the score that starts at `baseline`."""
+
+    low: float
+    high: float
+    baseline: str | None = None
+
+
 class Model(Strict):
     format: Literal[1] = 1
     name: str
@@ -60,11 +71,37 @@ class Model(Strict):
     bindings: dict[str, str | None] = {}
     norms: dict[str, tuple[float, float]] = {}
     amyloid: tuple[AmyloidSource, ...] = ()
-    amyloid_window: float = Field(0.5, ge=0)
+    amyloid_window: float = Field(default=0.5, ge=0)
+    death: str | None = None
+    scale: Scale | None = None
+    trajectory: Trajectory | None = None
     parts: tuple[Fitted, ...] = Field(min_length=1)
     performance: dict[str, Estimate] = {}
     # The SHA-256 of each file that it was fitted on.
     fitted_on: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        def shape(part: Fitted) -> tuple[object, ...]:
+            hazards = part.pipeline.hazards
+            return (
+                bool(hazards),
+                bool(part.conformal),
+                list(part.cutoffs),
+                hazards and hazards.horizons.tolist(),
+            )
+
+        first = shape(self.parts[0])
+        if first[:2] != (self.task == "survival", self.task == "number") or any(
+            shape(p) != first for p in self.parts
+        ):
+            raise ValueError("its parts do not match its task")
+        return self
+
+    @property
+    def horizons(self) -> tuple[float, ...]:
+        hazards = self.parts[0].pipeline.hazards
+        return tuple(hazards.horizons.tolist()) if hazards else ()
 
     @property
     def reveals_people(self) -> bool:

@@ -11,7 +11,7 @@ from prodroma.cohort.grouping import levels_of
 from prodroma.errors import ModelError, ProdromaError
 from prodroma.expressions.values import fold_text
 from prodroma.models.inputs import encode
-from prodroma.models.model import Fitted, Model
+from prodroma.models.model import Fitted, Model, Scale
 from prodroma.stats.calibration import wald_band
 
 
@@ -19,7 +19,7 @@ from prodroma.stats.calibration import wald_band
 class Scores:
     """For everyone in the cohort; NaN where the model has nothing to say."""
 
-    # Rows of prediction, low and high.
+    # (horizons, 3, people): prediction, low and high. Only a time to an event has several horizons.
     values: Floats
     part: Ints
     # Each caution, with whom it concerns.
@@ -53,6 +53,32 @@ def _probabilities(part: Fitted, x: Floats) -> Floats:
         low, high = part.observed_rate.interval(probability)
         low_high[1:] = np.minimum(low_high[1], low), np.maximum(low_high[2], high)
     return low_high
+
+
+def _with_interval(part: Fitted, x: Floats) -> Floats:
+    pipeline = part.pipeline
+    if pipeline.hazards:
+        risks, inputs = (
+            pipeline.predict(x),
+            pipeline.members[0].reduction.apply(pipeline.standardise(x)),
+        )
+        return np.stack([risks, *pipeline.hazards.band(risks, inputs)], axis=1)
+    if part.conformal:
+        predicted = pipeline.predict(x)
+        return np.array([[predicted, *part.conformal.interval(predicted)]])
+    return _probabilities(part, x)[None]
+
+
+def _limits(scale: Scale, cohort: Cohort) -> tuple[Floats | float, Floats | float]:
+    """Without a person's baseline score, any start on the scale is possible."""
+    if not scale.baseline:
+        return scale.low, scale.high
+    start = (
+        cohort.evaluate(scale.baseline).data if cohort.has_all(scale.baseline) else np.array(np.nan)
+    )
+    return scale.low - np.nan_to_num(start, nan=scale.high), scale.high - np.nan_to_num(
+        start, nan=scale.low
+    )
 
 
 def _members(part: Fitted, cohort: Cohort, among: Flags) -> Ints:
@@ -93,14 +119,16 @@ def _check_inputs(part: Fitted, cohort: Cohort, people: Ints, among: Flags, scor
 def score(model: Model, cohort: Cohort, among: Flags | None = None) -> Scores:
     size = len(cohort.ids)
     among = np.ones(size, dtype=bool) if among is None else among
-    scores = Scores(np.full((3, size), np.nan), np.full(size, -1))
+    scores = Scores(np.full((max(len(model.horizons), 1), 3, size), np.nan), np.full(size, -1))
     placed = np.zeros(size, dtype=bool)
     for number, part in enumerate(model.parts):
         members = _members(part, cohort, among)
         placed[members] = True
         people = _check_inputs(part, cohort, members, among, scores)
         scores.part[people] = number
-        scores.values[:, people] = _probabilities(part, encode(part.inputs, cohort, people))
+        scores.values[..., people] = _with_interval(part, encode(part.inputs, cohort, people))
+    if model.scale:
+        scores.values = np.clip(scores.values, *_limits(model.scale, cohort))
     for (kind, _), concerned in scores.cautions.items():
         concerned &= (scores.part >= 0) | (kind == NO_PREDICTION)
     strata = " and ".join(model.parts[0].stratum)

@@ -1,7 +1,7 @@
 """The answer in plain words, which opens the report and closes a command."""
 
 from prodroma.report.numbers import number
-from prodroma.report.wording import CHANCE, headline_of, learner_title, listing, metric
+from prodroma.report.wording import CHANCE, METRICS, headline_of, learner_title, listing, metric
 from prodroma.study.results import Analysis, Results
 
 CI = "95% interval "
@@ -53,6 +53,35 @@ def _binary(analysis: Analysis) -> list[str]:
     return sentences
 
 
+def _number(analysis: Analysis) -> list[str]:
+    error = number(analysis.performance["mae"].estimate, ".2g")
+    share = max(analysis.performance["r2"].estimate or 0, 0)
+    return [
+        (
+            f"In people whom it had not seen, it explained {share:.0%} of the differences in "
+            f"{analysis.outcome_expression}: R² {metric(analysis, 'r2', CI)}, where 0 is no better "
+            "than the mean."
+        ),
+        f"A prediction was off by {error} on average.",
+    ]
+
+
+def _survival(analysis: Analysis) -> list[str]:
+    share = number(analysis.performance["concordance"].estimate, ".0%")
+    sentences = [
+        f"Of two people whom it had not seen, it picked the one with the earlier event {share} of "
+        f"the time: concordance {metric(analysis, 'concordance', CI)}, where 0.50 is chance."
+    ]
+    for horizon in analysis.horizons[-1:]:
+        sentences.append(
+            f"By {horizon.years:g} years it predicted the event in {horizon.predicted:.0%}, and "
+            f"{number(horizon.observed.estimate, '.0%')} had it."
+        )
+    if analysis.competing_events:
+        sentences.append("Death is treated as a competing risk.")
+    return sentences
+
+
 def beats_chance(analysis: Analysis) -> bool:
     name = headline_of(analysis)
     low = analysis.performance[name].low
@@ -61,12 +90,22 @@ def beats_chance(analysis: Analysis) -> bool:
 
 def answer(results: Results, analysis: Analysis) -> list[str]:
     """Paragraphs; the first holds the finding."""
-    finding = [_opening(results, analysis), *_binary(analysis)]
+    finding = [
+        _opening(results, analysis),
+        *{"number": _number, "survival": _survival}.get(analysis.task or "", _binary)(analysis),
+    ]
     if not beats_chance(analysis):
         finding.insert(
             2, "The interval includes chance, so these data do not show that the model works."
         )
     paragraphs = [" ".join(finding)]
+    if (dropout := analysis.dropout) and analysis.complete_case:
+        name = headline_of(analysis)
+        paragraphs.append(
+            f"{dropout.lost:,} of {dropout.eligible:,} eligible people were not seen at that "
+            "time. The figures are weighted to allow for them; on those who stayed alone, "
+            f"{METRICS[name][0]} is {number(analysis.complete_case[name].estimate, '.2f')}."
+        )
     if (cost := analysis.cost) and beats_chance(analysis) and cost.economical.cutoff:
         plain, best = cost.points[0], cost.economical
         paragraphs.append(

@@ -230,7 +230,9 @@ def performance_figures(results: Results, analysis: Analysis) -> Iterator[Figure
         "Calibration, in groups of similar predictions. On the dotted line, what is predicted is "
         "what happens."
     )
-    yield Figure("calibration", caption, partial(_calibration, analysis))
+    at = f" At {analysis.horizons[-1].years:g} years." if analysis.horizons else ""
+    if analysis.calibration:
+        yield Figure("calibration", caption + at, partial(_calibration, analysis))
 
 
 def cutoff_figures(results: Results, analysis: Analysis) -> Iterator[Figure]:

@@ -64,7 +64,7 @@ def _building(analysis: Analysis) -> str:
         f"The learner{'s were' if len(method['learners']) > 1 else ' was'} {learners}."
     )
     if method["average"] and len(method["learners"]) > 1:
-        sentences.append("The average of the best three was a candidate too.")
+        sentences.append("The average of the best, up to three, was a candidate too.")
     if method["learners"] != ["glm"] or method["select"] == "forward_aic" or len(method["pca"]) > 1:
         criterion = "concordance" if analysis.task == "survival" else CRITERIA[method["tune_for"]]
         racing = ", dropping hopeless candidates early" if method["search"] == "race" else ""
@@ -81,8 +81,13 @@ def _building(analysis: Analysis) -> str:
         sentences.append(
             f"Training was widened to {method['train_on']}; only the population itself was scored."
         )
-    if method["weights"]:
-        sentences.append(f"Training rows were weighted by {method['weights']}.")
+    if weights := method["weights"]:
+        by = (
+            weights
+            if isinstance(weights, str)
+            else f"their likeness to the abnormal component of a mixture of {weights['mixture']}"
+        )
+        sentences.append(f"Training rows were weighted by {by}.")
     return " ".join(sentences)
 
 
@@ -103,17 +108,29 @@ def _validation(analysis: Analysis) -> str:
 
 
 def _intervals(results: Results, analysis: Analysis) -> str:
-    if analysis.task != "binary":
-        return "Intervals use the variance over people" + (
-            ", times 1.5 for cross-validation." if results.kind == "study" else "."
+    sentences = {
+        "binary": [
+            "The AUC counts only pairs ranked by one model; its interval uses DeLong's variance "
+            "on the logit scale."
+        ],
+        "number": ["Intervals use the variance over people, by the delta method."],
+        "survival": [
+            "Concordance counts only pairs ranked by one model. Figures at a horizon are weighted "
+            "by the inverse chance of not being censored."
+        ],
+    }[analysis.task or "binary"]
+    if inflation := analysis.method.get("inflation"):
+        sentences.append(
+            f"Every variance is multiplied by {inflation} to allow for cross-validation."
         )
-    if results.kind == "validation":
-        return "The AUC's interval uses DeLong's variance on the logit scale."
-    return (
-        "The AUC counts only pairs from one fold and stratum. Its interval uses DeLong's variance "
-        "on the logit scale, "
-        "and every variance is multiplied by 1.5 to allow for cross-validation."
-    )
+    if analysis.dropout:
+        sentences.append(
+            "People were weighted by the inverse chance of being followed, from a ridge logistic "
+            "regression on baseline values."
+        )
+    if analysis.competing_events:
+        sentences.append("Risks combine cause-specific Cox models of the event and of death.")
+    return " ".join(sentences)
 
 
 def _software(results: Results) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import jinja2
 
-from prodroma.report import figures, tables
+from prodroma.report import figures, over_time, tables
 from prodroma.report.answer import answer
 from prodroma.report.figure import SQUARE, Figure
 from prodroma.report.methods import methods_paragraph, tripod_table
@@ -17,7 +17,11 @@ from prodroma.study.results import Analysis, Results
 
 # Each outcome and population gets figures for its first analysis; tables cover them all.
 MOST_FEATURED = 4
-_TILES = {"binary": ("auc", "sensitivity", "specificity")}
+_TILES = {
+    "binary": ("auc", "sensitivity", "specificity"),
+    "number": ("r2", "mae"),
+    "survival": ("concordance",),
+}
 
 
 @dataclass
@@ -51,23 +55,34 @@ def _sections(results: Results) -> list[Section]:
                 found.append(figure)
         return found
 
+    flows = for_each(lambda r, a: [figures.flow_figure(r, a)] * (a.name != "recalibrated"))
+    scores = [
+        *figures.overview_figures(results),
+        *for_each(figures.performance_figures),
+        *for_each(over_time.risk_figures),
+    ]
+    insides = [
+        *for_each(figures.step_figures),
+        *for_each(over_time.importance_figures),
+        *figures.search_figures(results),
+    ]
     sections = [
         Section(
             "Who was studied",
-            for_each(lambda r, a: [figures.flow_figure(r, a)] * (a.name != "recalibrated")),
+            [*flows, *over_time.cohort_figures(results)],
             [*tables.people_tables(results)],
         ),
         Section(
             "How well it predicts",
-            [*figures.overview_figures(results), *for_each(figures.performance_figures)],
-            [*tables.performance_tables(results)],
+            scores,
+            [*tables.performance_tables(results), *over_time.follow_up_tables(results)],
         ),
         Section("Acting on it", for_each(figures.cutoff_figures), [*tables.cutoff_tables(results)]),
         Section("For whom it holds", [], [*tables.subgroup_tables(results)]),
         Section(
             "What is in the model",
-            [*for_each(figures.step_figures), *figures.search_figures(results)],
-            [*tables.model_tables(results)],
+            insides,
+            [*tables.model_tables(results), over_time.importance_table(results)],
         ),
     ]
     for section in sections:
@@ -93,7 +108,8 @@ def all_notes(results: Results) -> list[str]:
 def render_report(results: Results) -> dict[str, bytes]:
     """The files, by their names in the run's folder."""
     sections, tripod = _sections(results), tripod_table(results, results.main)
-    files, images = {}, {}
+    files: dict[str, bytes] = {}
+    images = {}
     for figure in (figure for section in sections for figure in section.figures):
         svg, png = figure.render(results.simulated)
         files |= {f"figures/{figure.name}.svg": svg, f"figures/{figure.name}.png": png}

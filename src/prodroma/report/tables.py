@@ -46,7 +46,7 @@ def performance_tables(results: Results) -> Iterator[Table]:
     if len(results.analyses) == 1:
         names = [name for name in METRICS if name in main.performance]
         beside = {"Complete cases": main.complete_case, "With the shortcut": main.as_published}
-        rows = [
+        rows: list[list[Any]] = [
             [METRICS[n][0], main.performance[n], *((b or {}).get(n) for b in beside.values())]
             for n in names
         ]
@@ -57,16 +57,25 @@ def performance_tables(results: Results) -> Iterator[Table]:
         ).without_empty_columns()
     else:
         names = [*_SUMMARISED, "brier", "calibration_slope"]
-        yield stacked(
-            results,
-            "performance",
-            "Performance",
-            {"People": ",d", "Events": ",d", "Saved learner": "", **metric_columns(names)},
-            lambda a: [[a.n, a.events, a.learner, *map(a.performance.get, names)]],
-        )
+        outcomes = list(dict.fromkeys(analysis.outcome for analysis in results.done))
+        is_split = len(results.done) > 2 * len(outcomes) > 2
+        for index, outcome in enumerate(outcomes if is_split else [""]):
+            own = results.model_copy(
+                update={"analyses": [a for a in results.done if outcome in (a.outcome, "")]}
+            )
+            yield stacked(
+                own if is_split else results,
+                "performance" + (f"_{index + 1}" if index else ""),
+                "Performance" + f": {outcome.replace('_', ' ')}" * is_split,
+                {"People": ",d", "Events": ",d", "Saved learner": "", **metric_columns(names)},
+                lambda a: [[a.n, a.events, a.learner, *map(a.performance.get, names)]],
+            )
         calls = [
             *_CALLS,
-            *({a.method.get("tune_for") for a in results.done} & {"harmonic_mean", "weighted_f1"}),
+            *(
+                {a.method.get("tune_for", "") for a in results.done}
+                & {"harmonic_mean", "weighted_f1"}
+            ),
         ]
         yield stacked(
             results,

@@ -21,7 +21,7 @@ def confusion_metrics(
         sensitivity, specificity = tp / sick, tn / well
         f1_sick = np.nan_to_num(2 * tp / (sick + tp + fp))
         f1_well = np.nan_to_num(2 * tn / (well + tn + fn))
-        metrics = {
+        metrics: dict[str, Floats] = {
             "accuracy": (tp + tn) / total,
             "sensitivity": sensitivity,
             "specificity": specificity,

@@ -13,32 +13,49 @@ from prodroma.arrays import Flags, Floats, Ints
 from prodroma.stats.estimate import Z95, Estimate, two_sided_p
 
 
-def wins(positive: Flags, score: Floats, group: Ints | None = None) -> tuple[Floats, Floats]:
-    """For each person, the pairs ranked rightly and all pairs, with the other class in `group`."""
+def wins(
+    positive: Flags, score: Floats, group: Ints | None = None, weight: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """For each person, the pairs ranked rightly and all pairs, with the other class in `group`.
+
+    A pair counts as much as the other person's weight.
+    """
     rank = np.unique(score, return_inverse=True)[1]
     first = np.zeros_like(rank) if group is None else group * rank.size
     key = first + rank
     right, pairs = np.empty(rank.size), np.empty(rank.size)
     for own, is_positive in ((positive, True), (~positive, False)):
-        others = np.sort(key[~own])
-        start = np.searchsorted(others, first[own])
-        pairs[own] = np.searchsorted(others, first[own] + rank.size) - start
-        ends = np.searchsorted(others, key[own]) + np.searchsorted(others, key[own], "right")
-        lower = ends / 2 - start
+        order = np.flatnonzero(~own)[np.argsort(key[~own])]
+        so_far = (
+            np.arange(order.size + 1) if weight is None else np.append(0, np.cumsum(weight[order]))
+        )
+        limits = np.array([first[own], key[own], key[own] + 1, first[own] + rank.size])
+        start, below, through, end = so_far[np.searchsorted(key[order], limits)]
+        pairs[own], lower = end - start, (below + through) / 2 - start
         right[own] = lower if is_positive else pairs[own] - lower
     return right, pairs
 
 
-def placements(positive: Flags, score: Floats, group: Ints | None = None) -> Floats:
+def placements(
+    positive: Flags, score: Floats, group: Ints | None = None, weight: Floats | None = None
+) -> Floats:
     """Each person's share of pairs ranked rightly; one half where there is no pair."""
-    right, pairs = wins(positive, score, group)
+    right, pairs = wins(positive, score, group, weight)
     return np.divide(right, pairs, out=np.full(right.size, 0.5), where=pairs > 0)
 
 
-def delong_variance(positive: Flags, placed: Floats) -> float:
+def delong_variance(positive: Flags, placed: Floats, weight: Floats | None = None) -> float:
     """Of an AUC from its placements, or of a paired difference from their differences."""
-    classes = (placed[positive], placed[~positive])
-    return float(sum(c.var(ddof=1) / c.size if c.size > 1 else 0.25 for c in classes))
+    total = 0.0
+    for members in (positive, ~positive):
+        own, share = placed[members], np.ones(members.sum()) if weight is None else weight[members]
+        share = share / share.sum()
+        total += (
+            share**2 @ (own - share @ own) ** 2 * own.size / (own.size - 1)
+            if own.size > 1
+            else 0.25
+        )
+    return float(total)
 
 
 def expected_variance(auc: float, n_positive: int, n_negative: int) -> float:

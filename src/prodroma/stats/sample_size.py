@@ -29,6 +29,13 @@ def cox_snell_from_auc(auc: float, prevalence: float) -> float:
     return 1 - math.exp(2 * (_null_log_likelihood(prevalence) - fitted))
 
 
+def cox_snell_from_concordance(concordance: float, events_per_person: float) -> float:
+    """Through Royston's D and his measures of explained variation (Riley et al. 2019, part II)."""
+    d = 5.5 * (concordance - 0.5) + 10.26 * (concordance - 0.5) ** 3
+    spread = d**2 * math.pi / 8
+    return 1 - (1 + spread) ** -events_per_person
+
+
 def _against_overfitting(parameters: int, r2: float, null_log_likelihood: float) -> dict[str, int]:
     def size(shrinkage: float) -> int:
         return math.ceil(parameters / ((shrinkage - 1) * math.log(1 - r2 / shrinkage)))

@@ -8,10 +8,12 @@ from prodroma.cohort.describe import hidden_cells
 from prodroma.cohort.grouping import groups_of
 from prodroma.learners.base import Task
 from prodroma.stats.estimate import Estimate, share_interval
+from prodroma.stats.survival import COMPETING
 from prodroma.study import population as who
 from prodroma.study.results import Analysis, CalibrationBin, Performance, Subgroup
 from prodroma.validation import scoring
 from prodroma.validation.out_of_fold import OutOfFold
+from prodroma.validation.scoring_over_time import number_performance, survival_performance
 
 DEFAULT_SUBGROUPS = ("sex", "age")
 PEOPLE_IN_A_BIN = 25
@@ -19,10 +21,14 @@ MOST_BINS = 10
 
 
 def performance(task: Task, held: OutOfFold) -> Performance:
-    return scoring.binary_performance(held)
+    return {
+        "binary": scoring.binary_performance,
+        "number": number_performance,
+        "survival": survival_performance,
+    }[task](held)
 
 
-def _calibration(task: Task, held: OutOfFold) -> list[CalibrationBin]:
+def calibration(task: Task, held: OutOfFold) -> list[CalibrationBin]:
     predicted = held.predictions.mean(axis=0)
     n_bins = min(max(predicted.size // PEOPLE_IN_A_BIN, 2), MOST_BINS)
     bins = []
@@ -30,7 +36,7 @@ def _calibration(task: Task, held: OutOfFold) -> list[CalibrationBin]:
         part = held[people]
         mean, variance = scoring.mean_of(part.y[None], part)
         observed = (
-            share_interval(mean, people.size)
+            share_interval(mean, people.size / part.design_effect)
             if task == "binary"
             else Estimate.normal(mean, variance / part.inflation)
         )
@@ -57,7 +63,9 @@ def _subgroups(
                 group=name,
                 n=None if hide_size[index] else sizes[index],
             )
-            row.events = None if hide_events[index] else int(events[index])
+            row.events = (
+                None if hide_events[index] or target.task == "number" else int(events[index])
+            )
             if not who.too_thin(target, members, who.LEAST_IN_A_STRATUM):
                 row.performance = performance(target.task, held[members[held.people]])
             rows.append(row)
@@ -85,5 +93,8 @@ def assess(
     analysis.flow, analysis.n = scored.flow, held.y.size
     analysis.events = who.event_count(target, scored.members)
     analysis.performance = performance(target.task, held)
-    analysis.calibration = _calibration(target.task, held)
+    if held.event is None:
+        analysis.calibration = calibration(target.task, held)
+    else:
+        analysis.competing_events = int((held.event == COMPETING).sum()) or None
     analysis.subgroups = _subgroups(cohort, subgroups, target, held, scored.members)

@@ -81,13 +81,13 @@ def add_calls(
         name: round(n, 1) if n >= SMALL_COUNT else None for name, n in asdict(main).items()
     }
     for index, (name, words) in enumerate(rules.items()):
-        figures = scoring.confusion(held, index).estimates(held.inflation)
+        figures = scoring.confusion(held, index).estimates(held.inflation * held.design_effect)
         performance = {metric: figures[metric] for metric in _AT_A_CUTOFF}
         analysis.cutoffs.append(
             CutoffRow(name=name, rule=words, cutoff=saved.get(name), performance=performance)
         )
     for prevalence in prevalences:
-        figures = main.estimates(held.inflation, prevalence)
+        figures = main.estimates(held.inflation * held.design_effect, prevalence)
         values = PredictiveValues(
             prevalence=prevalence,
             ppv=figures["ppv_at_prevalence"],

@@ -8,6 +8,7 @@ from prodroma.stats.confusion import binomial_p, mcnemar_p
 from prodroma.study.results import Analysis, Comparison
 from prodroma.validation import scoring
 from prodroma.validation.out_of_fold import OutOfFold
+from prodroma.validation.scoring_over_time import concordance_difference, r2_difference
 
 # With more analyses than this in a group, each is compared with the first alone.
 MOST_FOR_ALL_PAIRS = 8
@@ -15,6 +16,16 @@ MOST_FOR_ALL_PAIRS = 8
 
 def _compare(first: Analysis, second: Analysis, held: dict[str, OutOfFold]) -> Comparison:
     one, other = held[first.name], held[second.name]
+    if first.task != "binary":
+        metric, test = (
+            ("r2", r2_difference)
+            if first.task == "number"
+            else ("concordance", concordance_difference)
+        )
+        difference, p = test(one, other)
+        return Comparison(
+            first=first.name, second=second.name, metric=metric, difference=difference, p=p
+        )
     difference, p = scoring.auc_difference(one, other)
     right, other_right = one.called() == one.positive, other.called() == other.positive
     same_rows = (

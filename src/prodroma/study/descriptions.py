@@ -64,3 +64,23 @@ def characteristics(
                 describe(title, described, members, groups, options.test, options.bonferroni)
             )
     return found
+
+
+def who_is_lost(
+    cohort: Cohort,
+    options: ReportOptions,
+    about: str,
+    target: Target,
+    eligible: Flags,
+    predictors: Iterable[str],
+) -> Description:
+    groups = {"Followed": eligible & target.values.known, "Lost": eligible & ~target.values.known}
+    described = _labelled(cohort, ("age", "sex", "diagnosis", *predictors))
+    return describe(
+        ", ".join(filter(None, ["Who was lost to follow-up", about])),
+        described,
+        eligible,
+        groups,
+        options.test,
+        options.bonferroni,
+    )

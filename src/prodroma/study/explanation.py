@@ -11,10 +11,11 @@ from prodroma.models.model import Fitted
 from prodroma.stats import roc, sample_size
 from prodroma.stats.estimate import Estimate, two_sided_p
 from prodroma.stats.logistic import fit_logistic
-from prodroma.study.plan import Job
-from prodroma.study.results import Choices, Coefficient, Performance, SampleSize, Step
+from prodroma.study.job import Job
+from prodroma.study.results import Choices, Coefficient, Importance, Performance, SampleSize, Step
 from prodroma.validation import scoring
 from prodroma.validation.fold import Fold
+from prodroma.validation.importance import correlated_groups
 from prodroma.validation.out_of_fold import OutOfFold, cross_validate
 from prodroma.validation.procedure import Procedure
 from prodroma.validation.selection import forward_order
@@ -22,6 +23,7 @@ from prodroma.validation.splits import make_splits
 from prodroma.validation.training import Choice, FoldResult
 
 MOST_STEPS = 40
+MOST_SWAPPED = 200
 _PLAIN = Procedure((Regression(),))
 
 
@@ -54,7 +56,8 @@ def coefficients(part: Fitted, is_ratio: bool) -> list[Coefficient]:
                 *(math.exp(end) if end is not None and end < 700 else math.nan for end in ends)
             )
         rows.append(row)
-    return rows
+    # A Cox model has a baseline hazard instead of an intercept.
+    return rows[1:] if part.pipeline.hazards else rows
 
 
 def logistic_steps(
@@ -120,11 +123,52 @@ def learner_name(choice: Choice) -> str:
 
 def riley_check(job: Job, performance: Performance) -> SampleSize | None:
     """For all candidate columns, at the validated strength of the model."""
-    y, parameters = job.data.y[job.data.known], len(job.data.x)
-    auc = performance["auc"].estimate
-    if auc is None or auc < 0.55:
-        return None
-    criteria = sample_size.size_for_binary(
-        parameters, y.mean(), sample_size.cox_snell_from_auc(min(auc, 0.97), y.mean())
+    data = job.data
+    y, parameters = data.y[data.known], len(data.x)
+    if data.task == "number":
+        r2 = min(performance["r2"].estimate or 0, 0.95)
+        # The mean of a change may be near zero, which no sample pins down to a tenth of itself.
+        criteria = sample_size.size_for_number(parameters, r2, 0, y.std()) if r2 > 0.02 else {}
+    elif data.event is not None:
+        share = (data.event[data.known] == 1).mean()
+        strength = min(performance["concordance"].estimate or 0, 0.95)
+        r2 = sample_size.cox_snell_from_concordance(strength, share)
+        criteria = sample_size.size_for_survival(parameters, share, r2) if strength > 0.55 else {}
+    else:
+        auc = min(performance["auc"].estimate or 0, 0.97)
+        criteria = (
+            sample_size.size_for_binary(
+                parameters, y.mean(), sample_size.cox_snell_from_auc(auc, y.mean())
+            )
+            if auc > 0.55
+            else {}
+        )
+    return (
+        SampleSize(parameters=parameters, needed=max(criteria.values()), criteria=criteria)
+        if criteria
+        else None
     )
-    return SampleSize(parameters=parameters, needed=max(criteria.values()), criteria=criteria)
+
+
+def sets_to_swap(job: Job) -> list[Ints]:
+    predictors = np.unique(job.data.predictor_of)
+    return (
+        [*predictors[:, None], *correlated_groups(job.data)]
+        if 1 < predictors.size <= MOST_SWAPPED
+        else []
+    )
+
+
+def importance(job: Job, swapped: list[Ints], results: list[FoldResult]) -> list[Importance]:
+    """Greatest first."""
+    if not swapped:
+        return []
+    harm = np.concatenate([r.harm for r in results if r.harm.size], axis=1)
+    rows = [
+        Importance(
+            predictors=[job.inputs[i].label for i in members],
+            increase=Estimate.normal(row.mean(), row.var() / row.size),
+        )
+        for members, row in zip(swapped, harm, strict=True)
+    ]
+    return sorted(rows, key=lambda row: -(row.increase.estimate or 0))

@@ -10,7 +10,7 @@ from prodroma.models import scoring
 from prodroma.models.model import Model
 from prodroma.stats.calibration import ObservedRate, fit_recalibration, log_odds
 from prodroma.stats.logistic import fit_logistic
-from prodroma.study import assessment, binary
+from prodroma.study import assessment, binary, over_time
 from prodroma.study import population as who
 from prodroma.study.descriptions import characteristics
 from prodroma.study.outputs import Outputs, blank_results
@@ -18,7 +18,9 @@ from prodroma.study.predictors import is_amyloid
 from prodroma.study.procedures import TASK_WORDS
 from prodroma.study.results import Analysis
 from prodroma.study.schema import Costs, ReportOptions
-from prodroma.validation.out_of_fold import INFLATION, OutOfFold
+from prodroma.study.weighting import dropout_predictors, dropout_weighting
+from prodroma.validation.out_of_fold import OutOfFold
+from prodroma.validation.procedure import INFLATION
 from prodroma.validation.splits import deal
 
 RECALIBRATION_FOLDS = 10
@@ -101,7 +103,11 @@ def validate_model(
     cost: Costs | None,
     seed: int,
 ) -> Outputs:
-    target = who.target_of(cohort, outcome or model.outcome)
+    target = who.target_of(
+        cohort,
+        outcome or model.outcome,
+        model.death if model.death and cohort.has_all(model.death) else None,
+    )
     if target.task != model.task:
         raise StudyError(
             f"The model predicts {TASK_WORDS[model.task]}, but {target.text} is "
@@ -136,9 +142,15 @@ def validate_model(
     stratum = scores.part[people]
     cutoffs = np.array([list(part.cutoffs.values()) for part in model.parts]).T[:, None, stratum]
     held = OutOfFold.fixed(
-        people, target.values.data[people], scores.values[0, people], np.empty(0)
+        people, target.values.data[people], scores.values[-1, 0, people], np.empty(0)
     )
     held = replace(held, cutoffs=cutoffs, groups=stratum[None], strata=stratum)
+    if target.values.event is not None:
+        held = replace(held, event=target.values.event[people], risks=scores.values[:, :1, people])
+    eligible = population.members
+    if covariates := dropout_predictors(cohort, target, model.expressions, eligible):
+        weights = dropout_weighting(cohort, covariates, target, eligible)(np.arange(eligible.sum()))
+        held = replace(held, weight=weights[target.values.known[eligible]])
     outputs = Outputs(results, cohort)
     subgroups = tuple(
         dict.fromkeys(
@@ -177,6 +189,10 @@ def validate_model(
                 f"A precise validation needs about {ENOUGH_EVENTS} people with the outcome and as "
                 "many without."
             )
+        if covariates:
+            over_time.add_dropout(analysis, predicted, int(eligible.sum()))
+        if model.horizons:
+            over_time.add_horizons(analysis, predicted, model.horizons)
         saved = (
             _recalibrated_model(model, held, analysis, outputs) if name == "recalibrated" else model
         )

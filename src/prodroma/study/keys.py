@@ -31,7 +31,8 @@ def check(schema: type[Checked], stated: Mapping[str, Any], source: str) -> Chec
         problems = error.errors()
     first = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
     # Pydantic adds the name of each type that a union tried.
-    path, at = [], stated
+    path: list[str] = []
+    at = stated
     for step in first["loc"]:
         if isinstance(at, Mapping) and (step in at or first["type"] == "missing"):
             path, at = [*path, str(step)], at.get(str(step), {})

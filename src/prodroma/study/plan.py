@@ -5,40 +5,26 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from prodroma.arrays import Flags, Ints
+from prodroma.arrays import Flags
 from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.grouping import crossed
 from prodroma.errors import StudyError
 from prodroma.learners.base import Learner
-from prodroma.models.inputs import Input, encode, input_for, predictor_of
 from prodroma.stats.cutoffs import CutoffRule
 from prodroma.study import population as who
+from prodroma.study.follow_up import horizons_for
+from prodroma.study.job import Job, build_job
 from prodroma.study.predictors import choose_predictors
 from prodroma.study.procedures import learners_for, procedure_for, refuse_unscalable
 from prodroma.study.results import POOLED, Analysis
 from prodroma.study.schema import Outcome, PredictorSet, Study, Training
-from prodroma.study.weighting import weightings_for
-from prodroma.validation.dataset import Dataset
 from prodroma.validation.procedure import Procedure
-from prodroma.validation.splits import Splits, make_splits
 
 MOST_ANALYSES = 2000
-
-
-@dataclass(eq=False)
-class Job:
-    """One procedure on one stratum. `people` are its rows' positions in the cohort."""
-
-    analysis: Analysis
-    stratum: dict[str, str]
-    population: who.Population
-    people: Ints
-    inputs: tuple[Input, ...]
-    data: Dataset
-    splits: Splits
 
 
 @dataclass(eq=False)
@@ -60,16 +46,6 @@ class Plan:
         return self
 
 
-def default_repeats(study: Study, n_people: int) -> int:
-    """Repeats average out the luck of the split, which matters less the more people there are."""
-    repeats = min(max(round(5000 / n_people), 1), 10)
-    return {
-        "kfold": repeats,
-        "monte_carlo": max(25 * repeats // 10, 5),
-        "leave_one_out": min(repeats, 3),
-    }[study.validation.scheme]
-
-
 @dataclass
 class Planner:
     study: Study
@@ -78,8 +54,9 @@ class Planner:
     _names: set[str] = field(default_factory=set)
 
     def plans(self) -> list[Plan]:
-        study, plans = self.study, []
-        axes = (
+        study = self.study
+        plans: list[Plan] = []
+        axes: tuple[dict[str, Any], ...] = (
             study.named_outcomes,
             study.named_populations,
             study.named_sets,
@@ -92,7 +69,7 @@ class Planner:
             )
         for keys in product(*axes):
             outcome = axes[0][keys[0]]
-            target = who.target_of(self.cohort, outcome.outcome)
+            target = who.target_of(self.cohort, outcome.outcome, study.death)
             learners = learners_for(study.model, target.task, self.custom)
             varying = [key for key, axis in zip(keys, axes, strict=True) if len(axis) > 1]
             for team in [(each,) for each in learners] if study.model.apart else [learners]:
@@ -150,6 +127,10 @@ class Planner:
         plan = Plan(analysis, target, conditions, population, procedure, rules)
         if reason := who.too_thin(target, population.members):
             return plan.skip(reason)
+        if target.task == "survival":
+            plan.procedure = replace(
+                procedure, horizons=horizons_for(study.horizons, target.values, population.members)
+            )
         if_absent = offered.if_absent or study.if_absent
         people = population.known(target).members
         chosen = choose_predictors(
@@ -164,7 +145,7 @@ class Planner:
             wider = () if training.train_on == "everyone" else (training.train_on,)
             trained = trained | who.eligible(self.cohort, wider, plan.target).members
         if not self.study.strata:
-            plan.jobs.append(self._job(plan, plan.analysis, {}, plan.population, trained, training))
+            plan.jobs.append(self._job(plan, plan.analysis, {}, plan.population, trained))
             return plan
         covered = np.zeros(trained.size, dtype=bool)
         for labels, members in crossed(self.cohort, self.study.strata, trained):
@@ -186,7 +167,7 @@ class Planner:
                 analysis.status, analysis.reason = "skipped", reason
                 plan.skipped_strata.append(analysis)
             else:
-                plan.jobs.append(self._job(plan, analysis, labels, population, members, training))
+                plan.jobs.append(self._job(plan, analysis, labels, population, members))
                 covered |= members
         plan.population = plan.population.keep(covered, "stratum unknown, or too thin to fit")
         if reason := who.too_thin(plan.target, plan.population.members):
@@ -203,36 +184,20 @@ class Planner:
         stratum: dict[str, str],
         population: who.Population,
         trained: Flags,
-        training: Training,
     ) -> Job:
-        outcome, people = plan.target.values, np.flatnonzero(trained)
-        inputs = tuple(input_for(self.cohort, text, trained & outcome.known) for text in plan.texts)
-        x = encode(inputs, self.cohort, people)
-        if not len(x):
-            raise StudyError(
-                f"Every predictor ({', '.join(plan.texts)}) is the same for everyone in "
-                f"{analysis.title}."
-            )
-        data = Dataset(
-            x=x,
-            y=outcome.data[people],
-            task=plan.target.task,
-            predictor_of=predictor_of(inputs),
-            scored=population.members[people],
-            event=None if outcome.event is None else outcome.event[people],
+        job = build_job(
+            self.study,
+            self.cohort,
+            plan.target,
+            plan.texts,
+            analysis,
+            stratum,
+            population,
+            trained,
+            plan.population,
         )
-        data = replace(data, weightings=weightings_for(self.cohort, training, people))
-        refuse_unscalable(plan.procedure, int(data.known.sum()))
-        options = self.study.validation
-        fewest = np.bincount(data.kinds[data.scored & data.known], minlength=2)[
-            : 2 if data.task == "binary" else 0
-        ]
-        folds = min(options.folds, int(fewest.min(initial=(data.scored & data.known).sum())))
-        repeats = options.repeats or default_repeats(
-            self.study, int((plan.population.members & outcome.known).sum())
-        )
-        splits = make_splits(data, options.scheme, folds, repeats, self.study.seed)
-        return Job(analysis, stratum, population, people, inputs, data, splits)
+        refuse_unscalable(plan.procedure, int(job.data.known.sum()))
+        return job
 
 
 def _same(first: Plan, second: Plan) -> bool:

@@ -10,6 +10,7 @@ from prodroma.cohort.grouping import levels_of
 from prodroma.errors import StudyError
 from prodroma.expressions.values import Values
 from prodroma.learners.base import Task
+from prodroma.study.follow_up import death_expression, with_deaths
 from prodroma.study.results import SetAside
 
 LEAST_OF_A_CLASS = 10
@@ -24,6 +25,8 @@ class Target:
     task: Task
     # For yes/no: who counts as yes, in words.
     positive_class: str | None = None
+    # For a time to an event: what told of deaths.
+    death: str | None = None
 
 
 def _positive_class(cohort: Cohort, text: str, values: Values) -> str:
@@ -41,13 +44,16 @@ def _positive_class(cohort: Cohort, text: str, values: Values) -> str:
     return f"amyloid-positive ({'; else '.join(cuts)})"
 
 
-def target_of(cohort: Cohort, text: str) -> Target:
+def target_of(cohort: Cohort, text: str, death: str | None = None) -> Target:
     """The outcome's type picks the task. Which of two labels is positive is never guessed."""
     text, values = cohort.quoted(text), cohort.evaluate(text)
     if values.kind == "event":
-        return Target(text, values, "survival")
+        death = death_expression(cohort, death)
+        return Target(text, with_deaths(cohort, values, death), "survival", death=death)
     # A change that happens to be 0 or 1 in everyone is still a number.
-    if values.kind == "flag" or (values.is_yes_no and values.known.any() and not values.limits):
+    if values.kind == "flag" or (
+        values.is_yes_no and values.known.any() and not (values.later and values.worse)
+    ):
         return Target(text, values, "binary", _positive_class(cohort, text, values))
     levels = levels_of(values, values.known)
     if values.kind == "category" or (levels and len(levels) == 2):

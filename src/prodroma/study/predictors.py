@@ -57,7 +57,7 @@ def _identifies(cohort: Cohort, text: str, values: Values) -> bool:
     return (
         is_named_so
         or bool(set(words[-1:]) & set(facts("keys")["identifier_words"]))
-        or np.ptp(distinct) < 1.1 * distinct.size
+        or bool(np.ptp(distinct) < 1.1 * distinct.size)
     )
 
 
@@ -132,7 +132,7 @@ def choose_predictors(
     if listed is None:
         listed = tuple(_defaults(cohort, target, people, chosen))
     left_out = {cohort.label(text) for text in without}
-    labels = set()
+    labels: set[str] = set()
     for text in (_stand_in(cohort, text.strip(), chosen) for text in listed):
         if if_absent != "error" and not cohort.has_all(text):
             absent.append(text)

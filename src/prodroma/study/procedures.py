@@ -102,6 +102,13 @@ def procedure_for(
             f"tune_for = {criterion!r} is for a yes/no outcome, and this is {TASK_WORDS[task]}. "
             "Remove the key."
         )
+    if task == "survival" and (
+        (select or options.select) != "none" or study.validation.scheme == "leave_one_out"
+    ):
+        raise StudyError(
+            "A time to an event takes neither select nor leave-one-out. Remove the key; ridge "
+            "copes with many predictors."
+        )
     rules = cutoff_rules(study, criterion) if task == "binary" else {}
     procedure = Procedure(
         learners=learners,

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from prodroma.study import assessment
-from prodroma.study.plan import Job, Plan
+from prodroma.study.job import Job
+from prodroma.study.plan import Plan
 from prodroma.study.results import Analysis
 from prodroma.validation import shortcut
 from prodroma.validation.dataset import Dataset
@@ -41,7 +42,7 @@ def calls(
     if not _picks_on_test(procedure, data):
         return []
     subsets = shortcut.subsets_from_everyone(procedure, data, seed)
-    return [(shortcut.predict_every_arm, (*arguments, subsets)) for arguments in folds]
+    return [(shortcut.predict_every_arm, (*arguments[:4], subsets)) for arguments in folds]
 
 
 def record(analysis: Analysis, held: OutOfFold, words: str | None) -> None:
@@ -59,7 +60,10 @@ def score(plan: Plan, job: Job, trained: Trained, answers: list[Any]) -> OutOfFo
     if answers:
         held = shortcut.best_on_test(
             plan.procedure,
-            [gather(data, job.splits, arm, job.people) for arm in zip(*answers, strict=True)],
+            [
+                gather(plan.procedure, data, job.splits, arm, job.people)
+                for arm in zip(*answers, strict=True)
+            ],
             data.task,
         )
         words = "predictors ordered on everyone, and the winner picked on the test sets"
@@ -69,10 +73,14 @@ def score(plan: Plan, job: Job, trained: Trained, answers: list[Any]) -> OutOfFo
             else "the winner picked on the test sets"
         )
     else:
-        apparent = OutOfFold.fixed(
-            job.people, data.y, trained.pipeline.predict(data.x), trained.choice.cutoffs
-        )
+        fitted = np.atleast_2d(trained.pipeline.predict(data.x))[-1]
+        apparent = OutOfFold.fixed(job.people, data.y, fitted, trained.choice.cutoffs)
         held = replace(apparent, event=data.event)[np.flatnonzero(data.scored)]
         words = "scored on the people whom the model was fitted to"
-    record(job.analysis, replace(held, inflation=1.0), words)
-    return replace(held, inflation=1.0)
+    held = replace(
+        held,
+        inflation=1.0,
+        weight=held.weight if job.scoring_weights is None else job.scoring_weights,
+    )
+    record(job.analysis, held, words)
+    return held

@@ -106,6 +106,54 @@ class Choices(BaseModel):
     criterion: str
 
 
+class Importance(BaseModel):
+    """The rise in held-out loss when these predictors are swapped for someone else's."""
+
+    predictors: list[str]
+    increase: Estimate
+
+
+class Dropout(BaseModel):
+    eligible: int
+    lost: int
+    mean_outcome: Estimate
+    mean_outcome_complete_case: Estimate
+    effective_n: float
+
+
+class Horizon(BaseModel):
+    years: float
+    predicted: float
+    observed: Estimate
+    performance: Performance
+
+
+class Line(BaseModel):
+    label: str
+    years: list[float]
+    values: list[Estimate]
+
+
+class Course(BaseModel):
+    score: str
+    lines: list[Line]
+
+
+class TrajectorySummary(BaseModel):
+    score: str
+    slope: Estimate
+    intercept_sd: float
+    slope_sd: float
+    residual_sd: float
+
+
+class Histogram(BaseModel):
+    label: str
+    edges: list[float]
+    counts: dict[str, list[int | None]]
+    cutoff: float | None
+
+
 class Analysis(BaseModel):
     name: str
     title: str
@@ -150,6 +198,12 @@ class Analysis(BaseModel):
     sample_size: SampleSize | None = None
     cost: CostCurve | None = None
     choices: Choices | None = None
+    importance: list[Importance] = []
+    dropout: Dropout | None = None
+    competing_events: int | None = None
+    horizons: list[Horizon] = []
+    risk_groups: list[Line] = []
+    trajectory: TrajectorySummary | None = None
     notes: list[str] = []
 
     @property
@@ -187,6 +241,8 @@ class Results(BaseModel):
     analyses: list[Analysis]
     comparisons: list[Comparison] = []
     descriptions: list[Description] = []
+    courses: list[Course] = []
+    histogram: Histogram | None = None
     amyloid: list[AmyloidSource] = []
     amyloid_window: float | None = None
     notes: list[str] = []

@@ -43,11 +43,16 @@ class PredictorSet(Strict):
     if_absent: IfAbsent | None = None
 
 
+class ByMixture(Strict):
+    mixture: str
+    floor: Annotated[float, Field(gt=0, le=1)] = 0.2
+
+
 class Training(Strict):
     """`train_on` widens training beyond the people scored: a condition, or "everyone"."""
 
     train_on: str | None = None
-    weights: str | None = None
+    weights: str | ByMixture | None = None
 
 
 class Target(Strict):
@@ -69,17 +74,18 @@ class ModelOptions(Strict):
     lasso_rule: LassoRule = "1se"
     search: Search = "race"
     tune_for: Criterion | None = None
-    inner_folds: int = Field(10, ge=2, le=100)
+    inner_folds: int = Field(default=10, ge=2, le=100)
     pca: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Listed] = ()
-    near_constant: int = Field(0, ge=0)
+    near_constant: int = Field(default=0, ge=0)
     cutoff: Share | Literal["youden", "harmonic_mean", "prevalence"] | Target | None = None
     tuning: dict[str, dict[str, Annotated[tuple[Any, ...], Listed]]] = {}
 
 
 class ValidationOptions(Strict):
     scheme: Scheme = "kfold"
-    folds: int = Field(10, ge=2, le=1000)
-    repeats: int | None = Field(None, ge=1, le=10_000)
+    folds: int = Field(default=10, ge=2, le=1000)
+    repeats: int | None = Field(default=None, ge=1, le=10_000)
+    dropout: Literal["weight", "ignore"] = "weight"
 
 
 class TableOptions(Strict):
@@ -90,6 +96,16 @@ class TableOptions(Strict):
     variables: Texts = ()
 
 
+class HistogramOptions(Strict):
+    of: str
+    by: str | None = None
+
+
+class TrajectoryOptions(Strict):
+    score: str | None = None
+    covariates: Texts | None = None
+
+
 class ReportOptions(Strict):
     prevalence: Annotated[tuple[Share, ...], Listed] = (0.1, 0.3, 0.5)
     rule_out_sensitivity: Share = 0.9
@@ -97,6 +113,7 @@ class ReportOptions(Strict):
     tables: tuple[TableOptions, ...] = (TableOptions(),)
     test: NumberTest = "rank"
     bonferroni: PositiveInt | None = None
+    histogram: HistogramOptions | None = None
 
 
 class Costs(Strict):
@@ -129,9 +146,11 @@ class Study(Strict):
     strata: Texts = ()
     subgroups: Texts | None = None
     train_on: str | None = None
-    weights: str | None = None
+    weights: str | ByMixture | None = None
+    horizons: Annotated[tuple[PositiveFloat, ...], Listed, Field(max_length=20)] = ()
+    death: str | None = None
     as_published: bool = False
-    seed: int = Field(0, ge=0, lt=1 << 32)
+    seed: int = Field(default=0, ge=0, lt=1 << 32)
 
     outcomes: dict[str, Annotated[Outcome, _short_for("outcome")]] = {}
     populations: dict[str, str] = {}
@@ -143,6 +162,7 @@ class Study(Strict):
     model: ModelOptions = ModelOptions()
     validation: ValidationOptions = ValidationOptions()
     report: ReportOptions = ReportOptions()
+    trajectory: TrajectoryOptions = TrajectoryOptions()
     cost: Costs | None = None
     trial: Trial | None = None
 
@@ -190,6 +210,14 @@ class Study(Strict):
         texts += [text for each in self.named_sets.values() for text in each.predictors or ()]
         texts += [text for table in self.report.tables for text in (*table.by, *table.variables)]
         maybe = [
-            text for way in self.named_training.values() for text in (way.train_on, way.weights)
+            self.amyloid.reference,
+            self.death,
+            self.trajectory.score,
+            *(self.trajectory.covariates or ()),
         ]
-        return texts + [text for text in (*maybe, self.amyloid.reference) if text]
+        for way in self.named_training.values():
+            maybe += [
+                way.train_on,
+                way.weights.mixture if isinstance(way.weights, ByMixture) else way.weights,
+            ]
+        return texts + [text for text in maybe if text]

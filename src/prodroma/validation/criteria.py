@@ -12,13 +12,22 @@ from prodroma.arrays import Floats, Ints
 from prodroma.stats.calibration import NEARLY_CERTAIN
 from prodroma.stats.confusion import confusion_metrics
 from prodroma.stats.roc import placements
+from prodroma.stats.survival import concordant_pairs
 
 Criterion = Literal["squared_error", "log_loss", "auc", "accuracy", "harmonic_mean", "weighted_f1"]
 NEEDS_PROBABILITY = ("squared_error", "log_loss", "harmonic_mean")
 
 
-def losses(criterion: Criterion, predicted: Floats, y: Floats, folds: Ints) -> Floats:
-    """From (candidates, people) predictions to losses of the same shape."""
+def losses(
+    criterion: Criterion, predicted: Floats, y: Floats, folds: Ints, event: Floats | None = None
+) -> Floats:
+    """From (candidates, people) predictions to losses of the same shape.
+
+    For a time to an event the loss is always discordance, with competing events as censoring.
+    """
+    if event is not None:
+        counted = [concordant_pairs(y, event * (event == 1), row, folds) for row in predicted]
+        return np.array([(pairs - right) / max(pairs.mean(), 1e-9) for right, pairs in counted])
     positive = y == 1
     match criterion:
         case "squared_error":

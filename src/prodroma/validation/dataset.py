@@ -64,6 +64,8 @@ class Dataset:
             weight *= weighting(rows)
         return weight
 
+    def events_of(self, rows: Ints) -> Floats | None:
+        return None if self.event is None else self.event[rows]
+
     def sample(self, x: Floats, rows: Ints, weight: Floats) -> Sample:
-        event = None if self.event is None else self.event[rows]
-        return Sample(x, self.y[rows], weight, self.task, event)
+        return Sample(x, self.y[rows], weight, self.task, self.events_of(rows))

@@ -100,7 +100,8 @@ class Fold:
             for f in self.inner
         ]
         best, sparser = selection.one_standard_error(losses)
-        return sparser if self.procedure.lasso_rule == "1se" else best
+        # If the sparser choice would keep nothing, the best one gets its say.
+        return (sparser or best) if self.procedure.lasso_rule == "1se" else best
 
     @cached_property
     def reductions(self) -> list[Reduction]:
@@ -116,7 +117,7 @@ class Fold:
                 entering = [self.usable[predictor_of == predictor] for predictor in order]
                 columns = np.concatenate(entering)
                 subsets = [columns[:end] for end in np.cumsum([part.size for part in entering])]
-        if shares := self.procedure.pca:
+        if (shares := self.procedure.pca) and subsets[0].size:
             return [r for s in subsets for r in principal_components(self.x_train, s, shares)]
         return [Reduction(subset) for subset in subsets]
 

@@ -2,19 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.validation.dataset import Dataset
-from prodroma.validation.procedure import Procedure
+from prodroma.validation.procedure import INFLATION, Procedure
 from prodroma.validation.splits import Splits
 from prodroma.validation.training import FoldResult, validate_fold
-
-# Cross-validated figures vary more than a formula for fixed predictions says. The factor is
-# empirical; benchmarks/honesty.py checks it.
-INFLATION = 1.5
 
 
 @dataclass(frozen=True)
@@ -35,6 +31,8 @@ class OutOfFold:
     weight: Floats
     rivals: Floats | None = None
     event: Floats | None = None
+    # For a time to an event: (horizons, repeats, people), of which `predictions` is the last.
+    risks: Floats | None = None
     inflation: float = field(default=INFLATION, kw_only=True)
 
     @classmethod
@@ -47,7 +45,7 @@ class OutOfFold:
         )
 
     def __getitem__(self, chosen: Flags | Ints) -> "OutOfFold":
-        parts = {
+        parts: dict[str, Any] = {
             k: v[..., chosen] if isinstance(v, np.ndarray) else v for k, v in vars(self).items()
         }
         return OutOfFold(**parts)
@@ -71,6 +69,11 @@ class OutOfFold:
     def positive(self) -> Flags:
         return self.y == 1
 
+    @property
+    def design_effect(self) -> float:
+        """How much unequal weights add to a variance (Kish)."""
+        return float((self.weight**2).mean() / self.weight.mean() ** 2)
+
     def called(self, rule: int = 0) -> Flags:
         return self.predictions >= self.cutoffs[rule]
 
@@ -79,38 +82,51 @@ def fold_seed(seed: int, repeat: int, fold: int) -> int:
     return (seed * 1_000_003 + repeat * 1_000_033_007 + fold * 1009) % (1 << 62)
 
 
-def gather(data: Dataset, splits: Splits, results: Sequence[FoldResult], people: Ints) -> OutOfFold:
+def gather(
+    procedure: Procedure, data: Dataset, splits: Splits, results: Sequence[FoldResult], people: Ints
+) -> OutOfFold:
     """Join the results of the folds, given in the order of `splits`."""
-    predictions = np.full(splits.folds.shape, np.nan)
-    rivals = predictions.copy()
-    cutoffs = np.empty((results[0].choice.cutoffs.size, *predictions.shape))
+    predictions = np.full((max(len(procedure.horizons), 1), *splits.folds.shape), np.nan)
+    rivals = predictions[0].copy()
+    cutoffs = np.empty((results[0].choice.cutoffs.size, *rivals.shape))
     for (repeat, fold), result in zip(splits, results, strict=True):
         own = np.flatnonzero(splits.folds[repeat] == fold)
-        predictions[repeat, own] = result.predictions[: own.size]
+        predictions[:, repeat, own] = result.predictions[..., : own.size]
         cutoffs[:, repeat, own] = result.choice.cutoffs[:, None]
-        rivals[repeat, own] = result.predictions[-1]
+        rivals[repeat, own] = result.predictions.flat[-1]
     everyone = OutOfFold(
         people=people,
         y=data.y,
-        predictions=predictions,
+        predictions=predictions[-1],
         groups=splits.folds,
         cutoffs=cutoffs,
         strata=np.zeros(people.size, np.int64),
         weight=np.ones(people.size),
         rivals=None if splits.rivals is None else rivals,
         event=data.event,
+        risks=predictions if procedure.horizons else None,
+        inflation=procedure.inflation,
     )
     return everyone[data.scored]
 
 
 def fold_arguments(
-    procedure: Procedure, data: Dataset, splits: Splits, seed: int
-) -> list[tuple[Procedure, Dataset, Ints, int]]:
-    """What `validate_fold` is called with, fold by fold."""
-    return [(procedure, data, splits.held_out(*where), fold_seed(seed, *where)) for where in splits]
+    procedure: Procedure, data: Dataset, splits: Splits, seed: int, swapped: Sequence[Ints] = ()
+) -> list[tuple[Procedure, Dataset, Ints, int, Sequence[Ints]]]:
+    """What `validate_fold` is called with, fold by fold. One repeat is enough for importance."""
+    return [
+        (
+            procedure,
+            data,
+            splits.held_out(*where),
+            fold_seed(seed, *where),
+            () if where[0] else swapped,
+        )
+        for where in splits
+    ]
 
 
 def cross_validate(procedure: Procedure, data: Dataset, splits: Splits, seed: int) -> OutOfFold:
     """In this process. A study runs the same folds as parallel, resumable tasks."""
     results = [validate_fold(*call) for call in fold_arguments(procedure, data, splits, seed)]
-    return gather(data, splits, results, np.arange(data.y.size))
+    return gather(procedure, data, splits, results, np.arange(data.y.size))

@@ -11,11 +11,17 @@ from prodroma.learners.catalogue import StoredPredictor
 from prodroma.stats.calibration import Recalibration
 from prodroma.stats.cutoffs import CutoffRule
 from prodroma.validation.criteria import Criterion
+from prodroma.validation.hazards import Hazards
 from prodroma.validation.preparation import Reduction, Scaling
 
 Select = Literal["none", "lasso", "forward_aic"]
 Search = Literal["race", "grid"]
 LassoRule = Literal["1se", "min"]
+
+# Cross-validated figures vary more than a formula for fixed predictions says, and more again
+# where the lasso's selection jumps about. The factors are empirical; benchmarks/honesty.py
+# checks them.
+INFLATION, INFLATION_WITH_LASSO = 1.5, 1.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +39,12 @@ class Procedure:
     near_constant: int = 0
     average: bool = False
     cutoffs: tuple[CutoffRule, ...] = ()
+    # For a time to an event: the times at which a risk is given, in rising order.
+    horizons: tuple[float, ...] = ()
+
+    @property
+    def inflation(self) -> float:
+        return INFLATION_WITH_LASSO if self.select == "lasso" else INFLATION
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +64,23 @@ class Pipeline:
 
     scaling: Scaling
     members: tuple[Member, ...]
+    # On the first member's inputs.
+    hazards: Hazards | None = None
 
     def standardise(self, x: Floats) -> Floats:
         return self.scaling.apply(x, np.arange(x.shape[1]))
 
-    def predict(self, x: Floats) -> Floats:
-        standard = self.standardise(x)
+    def score(self, standard: Floats) -> Floats:
         return np.mean([member.predict(standard) for member in self.members], axis=0)
+
+    def predict(self, x: Floats) -> Floats:
+        """With hazards, the risks as (horizons, rows)."""
+        standard = self.standardise(x)
+        if self.hazards:
+            return self.hazards.risks(
+                self.score(standard), self.members[0].reduction.apply(standard)
+            )
+        return self.score(standard)
 
     @property
     def columns(self) -> Ints:
@@ -76,7 +98,11 @@ class Pipeline:
             )
             for m in self.members
         )
-        return Pipeline(Scaling(self.scaling.centre[columns], self.scaling.scale[columns]), members)
+        return Pipeline(
+            Scaling(self.scaling.centre[columns], self.scaling.scale[columns]),
+            members,
+            self.hazards,
+        )
 
     def fits(self, n_columns: int) -> bool:
         """Whether all its shapes and indices agree with each other and with the input."""
@@ -93,5 +119,6 @@ class Pipeline:
         return (
             self.scaling.centre.shape == self.scaling.scale.shape == (n_columns,)
             and bool(self.members)
+            and (self.hazards is None or self.hazards.fits(self.members[0].reduction.size))
             and all(member_fits(m.reduction, m.predictor) for m in self.members)
         )

@@ -22,19 +22,25 @@ def _pair_outcomes(held: OutOfFold) -> tuple[Floats, Floats]:
     """Pairs ranked rightly, and all pairs, as (repeats, people). One model ranked each pair."""
     if held.rivals is not None:
         right = 0.5 + 0.5 * np.sign(held.predictions - held.rivals) * np.where(held.positive, 1, -1)
-        return right, np.ones(right.shape)
-    counted = [
-        roc.wins(held.positive, p, g) for p, g in zip(held.predictions, held.groups, strict=True)
-    ]
-    return np.array([c[0] for c in counted]), np.array([c[1] for c in counted])
+        pairs = np.ones(right.shape)
+    else:
+        each = zip(held.predictions, held.groups, strict=True)
+        right, pairs = np.stack(
+            [roc.wins(held.positive, p, g, held.weight) for p, g in each], axis=1
+        )
+    return right * held.weight, pairs * held.weight
 
 
 def _placements(held: OutOfFold) -> Floats:
-    return np.array([roc.placements(held.positive, p, held.strata) for p in held.predictions])
+    return np.array(
+        [roc.placements(held.positive, p, held.strata, held.weight) for p in held.predictions]
+    )
 
 
 def _auc_variance(held: OutOfFold, placed: Floats, right: Floats) -> float:
-    variance = held.inflation * np.mean([roc.delong_variance(held.positive, p) for p in placed])
+    variance = held.inflation * np.mean(
+        [roc.delong_variance(held.positive, p, held.weight) for p in placed]
+    )
     # Leave-one-out sees a random few of the pairs, which adds an error of its own.
     return float(variance + (right.var() / right.size if held.rivals is not None else 0.0))
 
@@ -77,23 +83,24 @@ def mean_of(values: Floats, held: OutOfFold) -> tuple[float, float]:
 
 
 def confusion(held: OutOfFold, rule: int = 0) -> Confusion:
-    return Confusion.count(held.positive, held.called(rule), held.weight)
+    return Confusion.count(held.positive, held.called(rule), held.weight / held.weight.mean())
 
 
 def binary_performance(held: OutOfFold) -> dict[str, Estimate]:
     """Of people whose outcome is known. Calls use the first cut-off rule."""
     share = float(np.average(held.y, weights=held.weight))
+    inflation = held.inflation * held.design_effect
     performance = {
         "auc": auc(held),
         "brier": Estimate.normal(*mean_of((held.predictions - held.y) ** 2, held), 0, 1),
     }
     for measure in (calibration_intercept, calibration_slope):
         value, variance = np.mean(
-            [measure(held.y, p, held.weight) for p in held.predictions], axis=0
+            [measure(held.y, p, held.weight / held.weight.mean()) for p in held.predictions], axis=0
         )
-        performance[measure.__name__] = Estimate.normal(value, held.inflation * variance)
+        performance[measure.__name__] = Estimate.normal(value, inflation * variance)
     if held.cutoffs.size:
-        performance |= confusion(held).estimates(held.inflation)
+        performance |= confusion(held).estimates(inflation)
     majority = held.positive == (share >= 0.5)
     return performance | {
         "majority_accuracy": Estimate.normal(*mean_of(majority[None] * 1.0, held), 0, 1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from prodroma.arrays import Floats, Ints
 from prodroma.learners.base import Learner, Setting
+from prodroma.learners.linear import Regression
 from prodroma.stats.calibration import Recalibration, fit_recalibration
 from prodroma.validation.criteria import NEEDS_PROBABILITY, losses, standard_errors
 from prodroma.validation.fold import Fold
@@ -22,6 +23,7 @@ FINALISTS = 12
 # loss.
 NEGLIGIBLE = 0.01
 AVERAGED = 3
+_INTERCEPT = Regression()
 # An arm that races on lighter fits is forgiven the noise that they add to its loss.
 FORGIVEN = 0.03
 
@@ -58,10 +60,12 @@ class Search:
         self.fold, self.procedure = fold, fold.procedure
         self.y = fold.data.y[fold.train[fold.judged]]
         self.weight = fold.weight[fold.judged]
+        # Where the lasso has kept nothing, there is only an intercept to fit.
+        self.learners = self.procedure.learners if fold.reductions[0].size else (_INTERCEPT,)
         self.arms = [
             Arm(learner, view, grid, np.empty((len(grid), self.y.size)))
             for view in range(len(fold.reductions))
-            for learner in self.procedure.learners
+            for learner in self.learners
             for grid in [learner.grid(fold.view(view)[0])]
         ]
         # Every arm's mean losses on the people of the first lap, before any is dropped.
@@ -95,7 +99,8 @@ class Search:
             for arm in running:
                 if not arm.from_bag:
                     sample, x = inner.view(arm.view)
-                    scores = arm.learner.predict_grid(
+                    learner = arm.learner if len(x) else _INTERCEPT
+                    scores = learner.predict_grid(
                         sample, arm.raced if racing else arm.grid, x, inner.seed, classes_only
                     )
                     arm.held_out[:, people] = scores
@@ -118,6 +123,13 @@ class Search:
         scores = arm.learner.out_of_bag(self.fold.view(arm.view)[0], grid, self.fold.seed)
         arm.held_out, arm.from_bag = scores[:, self.fold.judged], True
 
+    def _loss(self, scores: Floats, people: Ints) -> Floats:
+        fold = self.fold
+        events = fold.data.events_of(fold.train[fold.judged[people]])
+        return losses(
+            self.procedure.tune_for, scores, self.y[people], fold.inner_of[people], events
+        )
+
     def _losses(self, arms: list[Arm], people: Ints) -> tuple[Floats, Floats, Ints]:
         """Losses of all the arms' settings, the people's shares, and where each arm starts."""
         criterion = self.procedure.tune_for
@@ -128,7 +140,7 @@ class Search:
                 y, weight = self.y[people], self.weight[people]
                 score = np.array([fit_recalibration(y, row, weight).apply(row) for row in score])
             scores.append(score)
-        loss = losses(criterion, np.concatenate(scores), self.y[people], self.fold.inner_of[people])
+        loss = self._loss(np.concatenate(scores), people)
         starts = np.cumsum([0] + [len(arm.grid) for arm in arms[:-1]])
         return loss, self.weight[people] / self.weight[people].sum(), starts
 
@@ -156,7 +168,7 @@ class Search:
         # Each learner is entered once, on its best view.
         entries = [
             min(own, key=lambda index: mean[index])
-            for learner in self.procedure.learners
+            for learner in self.learners
             if (own := [index for index, arm in enumerate(arms) if arm.learner is learner])
         ]
         field = [[self._candidate(arms[index], settings[index])] for index in entries]
@@ -164,7 +176,7 @@ class Search:
         if self.procedure.average and len(field) > 1:
             team = [field[index][0] for index in np.argsort(mean, kind="stable")[:AVERAGED]]
             pooled = held_out_mean(team)[None]
-            team_loss = losses(self.procedure.tune_for, pooled, self.y, self.fold.inner_of)
+            team_loss = self._loss(pooled, np.arange(self.y.size))
             field, loss = [*field, team], np.concatenate([loss, team_loss])
             mean = (loss @ share).round(12)
         best = np.argmin(mean)

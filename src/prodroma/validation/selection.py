@@ -32,10 +32,9 @@ def one_standard_error(losses: list[Floats]) -> tuple[int, int]:
 
 
 def lasso_keeps(sample: Sample, predictor_of: Ints, step: int) -> Ints:
-    """The predictors in the model that far along the path, and never none."""
-    path = penalty_path(sample, lasso_penalties(sample, LASSO_STEPS)[: max(step, 1) + 1])
-    kept = np.unique(predictor_of[path[-1, 1:] != 0])
-    return kept if kept.size else predictor_of[:1]
+    """The predictors in the model that far along the path; at its start there are none."""
+    path = penalty_path(sample, lasso_penalties(sample, LASSO_STEPS)[: step + 1])
+    return np.unique(predictor_of[path[-1, 1:] != 0])
 
 
 @kernel

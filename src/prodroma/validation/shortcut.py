@@ -27,12 +27,13 @@ def predict_every_arm(
     alone = replace(
         procedure, select="none", near_constant=0, average=False, cutoffs=procedure.cutoffs[:1]
     )
+    shares: list[tuple[float, ...]] = [(each,) for each in procedure.pca] or [()]
     return [
         validate_fold(
             replace(alone, learners=(learner,), pca=share), data.with_columns(columns), test, seed
         )
         for columns in subsets
-        for share in [(each,) for each in procedure.pca] or [()]
+        for share in shares
         for learner in procedure.learners
     ]
 

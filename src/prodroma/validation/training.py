@@ -1,5 +1,6 @@
 """Running the procedure once: on an outer fold to validate it, or on everyone to save it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,11 +9,15 @@ import numpy as np
 from prodroma.arrays import Floats, Ints, StoredFloats, StoredInts
 from prodroma.learners.linear import Linear
 from prodroma.stats.cutoffs import choose_cutoffs
+from prodroma.validation.criteria import losses
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.fold import Fold
+from prodroma.validation.hazards import Hazards, fit_hazards
 from prodroma.validation.preparation import Reduction
 from prodroma.validation.procedure import Member, Pipeline, Procedure
 from prodroma.validation.search import Candidate, Search, held_out_mean
+
+MOST_SWAPPED = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +33,13 @@ class Choice:
 
 @dataclass(frozen=True, slots=True)
 class FoldResult:
+    # For a time to an event, (horizons, people).
     predictions: StoredFloats
     choice: Choice
     # By learner, then view: each setting's mean loss on the first inner folds.
     first_lap: dict[str, list[StoredFloats]]
+    # (sets of swapped predictors, some held-out people): the rise in each person's loss.
+    harm: StoredFloats
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,22 +72,60 @@ def _choice(fold: Fold, search: Search) -> Choice:
     return Choice(
         learners=tuple(winner.learner.name for winner in winners),
         settings=tuple(winner.setting for winner in winners),
-        predictors=np.array(list(dict.fromkeys(fold.data.predictor_of[columns].tolist()))),
+        predictors=np.array(
+            list(dict.fromkeys(fold.data.predictor_of[columns].tolist())), np.int64
+        ),
         pca=procedure.pca[winners[0].view % len(procedure.pca)] if procedure.pca else None,
         cutoffs=cutoffs,
     )
 
 
-def validate_fold(procedure: Procedure, data: Dataset, test: Ints, seed: int) -> FoldResult:
+def _hazards(fold: Fold, winners: list[Candidate]) -> Hazards | None:
+    if not fold.procedure.horizons:
+        return None
+    return fit_hazards(
+        fold.view(winners[0].view)[0],
+        _predict(fold, winners, fold.x_train),
+        fold.procedure.horizons,
+    )
+
+
+def _harm(fold: Fold, winners: list[Candidate], swapped: Sequence[Ints]) -> Floats:
+    """Held-out people get a training person's values of each set of predictors in turn."""
+    data, rng = fold.data, np.random.default_rng(fold.seed)
+    chosen = rng.permutation(np.flatnonzero(data.known[fold.test]))[:MOST_SWAPPED]
+    if not (len(swapped) and chosen.size):
+        return np.empty((len(swapped), 0))
+    own, donated = fold.x_test[:, chosen], fold.x_train[:, rng.choice(fold.judged, chosen.size)]
+    versions = [
+        np.where(np.isin(data.predictor_of, each)[:, None], donated, own) for each in swapped
+    ]
+    predicted = _predict(fold, winners, np.concatenate([own, *versions], axis=1)).reshape(
+        -1, chosen.size
+    )
+    people = fold.test[chosen]
+    loss = losses(
+        "squared_error", predicted, data.y[people], np.zeros_like(people), data.events_of(people)
+    )
+    return loss[1:] - loss[0]
+
+
+def validate_fold(
+    procedure: Procedure, data: Dataset, test: Ints, seed: int, swapped: Sequence[Ints] = ()
+) -> FoldResult:
     """Predict `test` from a procedure that has seen nothing of those people."""
     fold = Fold.outer(procedure, data, test, seed)
     search = Search(fold)
-    predictions = _predict(fold, search.winners, fold.x_test)
+    winners = search.winners
+    predictions = _predict(fold, winners, fold.x_test)
+    if hazards := _hazards(fold, winners):
+        predictions = hazards.risks(predictions, fold.view(winners[0].view)[1])
     first_lap: dict[str, list[Floats]] = {}
     if procedure.select == "forward_aic":
         for arm, means in zip(search.arms, search.first_lap, strict=False):
             first_lap.setdefault(arm.learner.name, []).append(means)
-    return FoldResult(predictions, _choice(fold, search), first_lap)
+    harm = _harm(fold, winners, swapped) if len(swapped) else np.empty((0, 0))
+    return FoldResult(predictions, _choice(fold, search), first_lap, harm)
 
 
 def _fit(fold: Fold, winner: Candidate) -> Member:
@@ -90,6 +136,7 @@ def _fit(fold: Fold, winner: Candidate) -> Member:
         isinstance(predictor, Linear)
         and predictor.covariance is None
         and reduction.rotation is None
+        and not fold.procedure.horizons
     ):
         used = predictor.coefficients[1:] != 0
         reduction = Reduction(reduction.columns[used])
@@ -101,4 +148,6 @@ def train(procedure: Procedure, data: Dataset, seed: int) -> Trained:
     fold = Fold.outer(procedure, data, np.empty(0, np.int64), seed)
     search = Search(fold)
     members = tuple(_fit(fold, winner) for winner in search.winners)
-    return Trained(Pipeline(fold.scaling, members), _choice(fold, search))
+    return Trained(
+        Pipeline(fold.scaling, members, _hazards(fold, search.winners)), _choice(fold, search)
+    )

@@ -47,7 +47,7 @@ def find_waves(table: Table, columns: Columns) -> list[Wave]:
     if not any(candidates(stem)[0] or fold_name(stem) in named for stem in stems):
         return []
     # Beside MMSE_W2, a plain MMSE is the baseline.
-    plain = {stem: header for stem in sorted(stems) if (header := table.find(stem))}
+    plain = {stem: bare for stem in sorted(stems) if (bare := table.find(stem))}
     first = min(found, key=lambda label: label.key)
     if plain or (first.is_time and first.key > 0):
         start = Label(0.0) if first.key > 0 or first.is_time else Label(-1.0, is_time=False)

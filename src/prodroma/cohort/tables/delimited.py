@@ -151,8 +151,10 @@ def read_delimited(path: Path, name: str) -> list[Table]:
         raise CohortError(f"{name} is not a text table. Save it as CSV or Excel.")
     text = str(guess)
     splits = {separator: _split(text, separator) for separator in ";\t|,"}
-    # The right separator cuts both the header and the rows; decimal commas cut only the rows.
-    separator = max(splits, key=lambda s: min(_header_words(splits[s]), _usual_width(splits[s])))
+    # The right separator cuts the header as it does the rows. Commas come last: numbers hold them.
+    widths = {each: (_header_words(rows), _usual_width(rows)) for each, rows in splits.items()}
+    fitting = (each for each, (header, usual) in widths.items() if header == usual > 1)
+    separator = next(fitting, max(widths, key=lambda each: min(widths[each])))
     if not (rows := splits[separator]):
         raise CohortError(f"{name} is empty. It needs a row of column names, then the people.")
     at = find_header([row for _, row in rows[:ROWS_SEARCHED]])

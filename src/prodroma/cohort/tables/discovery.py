@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -18,8 +19,8 @@ from prodroma.cohort.tables.delimited import read_delimited
 from prodroma.cohort.tables.table import Table
 from prodroma.errors import CohortError, nearest
 
-Source = str | os.PathLike[str] | pd.DataFrame
-Data = Source | Sequence[Source]
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+Data: TypeAlias = Source | Sequence[Source]
 
 READERS: dict[str, Callable[[Path, str], list[Table]]] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), read_delimited),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import boolean, int64, uint64
 from pydantic import Field, PositiveInt
 from scipy.special import expit
 
@@ -64,7 +64,7 @@ def _boost(
     )
     score, staged = np.full(n_all, schedule.start), np.empty((stops.size, n_all - n_rows))
     order, curvature, values = np.arange(n_rows), weight.copy(), np.empty(len(measures))
-    kept, n_kept, n_allowed = np.empty((0, 4)), np.int64(0), n_columns
+    kept, n_kept, n_allowed = np.empty((0, 4)), int64(0), n_columns
     for index in range(stops.max()):
         state = branch_random(uint64(seed), index)
         mass[:] = 0.0
@@ -82,7 +82,7 @@ def _boost(
                 risk = 1.0 / (1.0 + exp(-score[row]))
                 curvature[row] = weight[row] * risk * (1.0 - risk)
                 mass[row, 0], mass[row, 1] = weight[row], weight[row] * (y[row] - risk)
-        n_nodes = grow(bins, x_all, growth, tree, n_allowed, n_all, np.bool_(True), state)
+        n_nodes = grow(bins, x_all, growth, tree, n_allowed, n_all, boolean(True), state)
 
         if kind == UNIT_STUMPS:
             lean = 0.0 if n_nodes == 1 else 1.0 if measures[1, TOTAL] > measures[2, TOTAL] else -1.0

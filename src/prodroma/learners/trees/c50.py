@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numba import uint64
+from numba import boolean, int64, uint64
 from pydantic import PositiveInt, StrictBool
 
 from prodroma.arrays import Flags, Floats
@@ -93,16 +93,16 @@ def _member(
     bins: Bins, y: Floats, weight: Floats, allowed: Flags, as_rules: bool, tree: Tree
 ) -> Floats:
     """One pruned tree, as a table of conditions."""
-    links, measures, n_allowed = tree.links, tree.measures, np.int64(0)
+    links, measures, n_allowed = tree.links, tree.measures, int64(0)
     for j in range(allowed.size):
         tree.allowed_columns[n_allowed] = j
         n_allowed += allowed[j]
     for row in range(y.size):
         tree.mass[row, 0], tree.mass[row, 1] = weight[row], weight[row] * y[row]
     growth = Growth(
-        GAIN_RATIO, n_allowed, 0.0, LEAST_CASES, node.UNLIMITED, node.UNLIMITED, np.bool_(True)
+        GAIN_RATIO, n_allowed, 0.0, LEAST_CASES, node.UNLIMITED, node.UNLIMITED, boolean(True)
     )
-    n_nodes = grow(bins, bins.x, growth, tree, n_allowed, np.int64(0), np.bool_(True), uint64(0))
+    n_nodes = grow(bins, bins.x, growth, tree, n_allowed, int64(0), boolean(True), uint64(0))
 
     estimated, n_lines = np.empty(n_nodes), 1
     for at in range(n_nodes - 1, -1, -1):
@@ -169,7 +169,7 @@ def _winnow(bins: Bins, y: Floats, weight: Floats) -> Flags:
     """Keep the columns that a tree of half the rows uses, unless the other half does better
     without."""
     tree, half, seen = (
-        new_tree(len(bins.x), y.size, np.int64(0)),
+        new_tree(len(bins.x), y.size, int64(0)),
         np.empty(y.size),
         np.zeros(2, np.int64),
     )
@@ -179,7 +179,7 @@ def _winnow(bins: Bins, y: Floats, weight: Floats) -> Flags:
     everything, used, as_rules = (
         np.ones(len(bins.x), np.bool_),
         np.zeros(len(bins.x), np.bool_),
-        np.bool_(False),
+        boolean(False),
     )
     table = _member(bins, y, half, everything, as_rules, tree)
     for line in range(len(table) - 1):
@@ -200,7 +200,7 @@ def _winnow(bins: Bins, y: Floats, weight: Floats) -> Flags:
 def _committee(
     bins: Bins, y: Floats, weight: Floats, allowed: Flags, as_rules: bool, trials: int
 ) -> list[Floats]:
-    tree, weight, members = new_tree(len(bins.x), y.size, np.int64(0)), weight.copy(), []
+    tree, weight, members = new_tree(len(bins.x), y.size, int64(0)), weight.copy(), []
     for trial in range(trials):
         table = _member(bins, y, weight, allowed, as_rules, tree)
         mistakes = _mistakes(table, bins.x, y)

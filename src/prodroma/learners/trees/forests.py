@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 from pydantic import PositiveInt
 
 from prodroma.arrays import Floats, Ints
@@ -54,7 +54,7 @@ def _forest(
     )
     votes, voters = np.zeros(n_queries), np.zeros(n_queries)
     counts, values = np.zeros(n_rows, np.int32), np.empty(len(measures))
-    kept, n_kept, whole = np.empty((0, 4)), np.int64(0), purpose == KEEP_TREES
+    kept, n_kept, whole = np.empty((0, 4)), int64(0), purpose == KEEP_TREES
     for index in range(n_trees):
         state = branch_random(uint64(seed), index)
         for pool in range(len(draws)):
@@ -66,7 +66,7 @@ def _forest(
             mass[row, 0] = counts[row] * weight[row]
             mass[row, 1] = mass[row, 0] * y[row]
 
-        n_asked = np.int64(0)
+        n_asked = int64(0)
         for query in range(n_queries):
             queries[uint64(n_asked)] = query
             if purpose == OUT_OF_BAG:

@@ -1,0 +1,45 @@
+"""How much each predictor moved one person's prediction from that of an average person."""
+
+import numpy as np
+
+from prodroma.arrays import Floats
+from prodroma.learners.linear import Linear
+from prodroma.models.inputs import predictor_of
+from prodroma.models.model import Fitted
+from prodroma.stats.calibration import log_odds
+
+ORDERS = 8
+# Trees can say exactly 0 or 1, which has no log-odds.
+SUREST_TREE = 1e-3
+
+
+def contributions(part: Fitted, x: Floats, is_probability: bool) -> Floats:
+    """Shapley values as (inputs, people): in log-odds, the outcome's unit, or log hazard.
+
+    They add up to the person's prediction less that at the training means. For a linear model
+    they are exact; otherwise they average 16 orders of bringing the predictors in.
+    """
+    is_linear = len(part.pipeline.members) == 1 and isinstance(
+        part.pipeline.members[0].predictor, Linear
+    )
+
+    def output(columns: Floats) -> Floats:
+        score = part.pipeline.score(part.pipeline.standardise(columns))
+        if not is_probability:
+            return score
+        slope = part.recalibration.slope if part.recalibration else 1
+        return slope * log_odds(score, 1e-15 if is_linear else SUREST_TREE)
+
+    rng, owner = np.random.default_rng(0), predictor_of(part.inputs)
+    orders = [rng.permutation(len(part.inputs)) for _ in range(1 if is_linear else ORDERS)]
+    orders += [] if is_linear else [order[::-1] for order in orders]
+    shares = np.zeros((len(part.inputs), x.shape[1]))
+    for order in orders:
+        revealed = np.full(x.shape, np.nan)
+        before = output(revealed[:, :1])
+        for index in order:
+            revealed[owner == index] = x[owner == index]
+            after = output(revealed)
+            shares[index] += after - before
+            before = after
+    return shares / len(orders)

@@ -1,0 +1,107 @@
+"""From a log hazard ratio to the risk of the event by each horizon, with death competing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from prodroma.arrays import Floats, StoredFloats, StoredInts
+from prodroma.learners.base import Sample
+from prodroma.stats.cox import RiskSets, fit_cox
+from prodroma.stats.estimate import Z95
+from prodroma.stats.survival import COMPETING
+
+# Hazards are kept on a grid, not at people's own event times.
+STEPS = 40
+LIGHT_RIDGE = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Hazards:
+    """Cause-specific cumulative hazards on a grid, on which `marks` are the horizons."""
+
+    times: StoredFloats
+    marks: StoredInts
+    event: StoredFloats
+    competing: StoredFloats
+    competing_coefficients: StoredFloats
+    # For the interval: the coefficients' covariance and, at each horizon, the inputs at which
+    # they add no doubt and the variance of the log baseline hazard.
+    covariance: StoredFloats
+    centres: StoredFloats
+    baseline_variance: StoredFloats
+
+    @property
+    def horizons(self) -> Floats:
+        return self.times[self.marks]
+
+    def fits(self, n_columns: int) -> bool:
+        return bool(
+            self.times.shape == self.event.shape == self.competing.shape == (self.times.size,)
+            and self.marks.shape == self.baseline_variance.shape == (self.marks.size,) != (0,)
+            and np.all((self.marks >= 0) & (self.marks < self.times.size))
+            and self.competing_coefficients.shape == (n_columns,)
+            and self.covariance.shape == (n_columns, n_columns)
+            and self.centres.shape == (self.marks.size, n_columns)
+        )
+
+    def risks(self, score: Floats, x: Floats) -> Floats:
+        """As (horizons, rows)."""
+        own, rival = (
+            np.exp(np.clip(each, -30, 30)) for each in (score, self.competing_coefficients @ x)
+        )
+        if not self.competing.any():
+            return -np.expm1(-self.event[self.marks, None] * own)
+        risks, so_far, free = (
+            np.empty((self.marks.size, score.size)),
+            np.zeros(score.size),
+            np.ones(score.size),
+        )
+        for index, (step, rival_step) in enumerate(
+            zip(*np.diff([self.event, self.competing], prepend=0), strict=True)
+        ):
+            total = step * own + rival_step * rival + 1e-300
+            leaving = free * -np.expm1(-total)
+            so_far, free = so_far + leaving * step * own / total, free - leaving
+            risks[self.marks == index] = so_far
+        return risks
+
+    def band(self, risks: Floats, x: Floats) -> tuple[Floats, Floats]:
+        """95% limits, by the delta method on the log cumulative hazard."""
+        variances = [
+            ((self.covariance @ gap) * gap).sum(axis=0) for gap in x - self.centres[:, :, None]
+        ]
+        factor = np.exp(
+            np.minimum(
+                Z95 * np.sqrt(np.maximum(variances + self.baseline_variance[:, None], 0)), 30
+            )
+        )
+        return 1 - (1 - risks) ** (1 / factor), 1 - (1 - risks) ** factor
+
+
+def fit_hazards(sample: Sample, score: Floats, horizons: tuple[float, ...]) -> Hazards:
+    """`score` is the fitted log hazard ratio of the training rows."""
+    assert sample.event is not None
+    times = np.unique(np.append(np.linspace(0, max(horizons), STEPS + 1)[1:-1].round(6), horizons))
+    marks = np.searchsorted(times, horizons)
+
+    def accumulate(sets: RiskSets, steps: Floats) -> Floats:
+        return np.cumsum(np.insert(steps, 0, 0, axis=-1), axis=-1)[
+            ..., np.searchsorted(sets.times, times, "right")
+        ]
+
+    sets = RiskSets(sample.x, sample.y, sample.event == 1, sample.weight)
+    fitted = sets.evaluate(score[sets.order])
+    rivals = RiskSets(sample.x, sample.y, sample.event == COMPETING, sample.weight)
+    rival_coefficients = fit_cox(rivals, LIGHT_RIDGE).coefficients
+    event = accumulate(sets, fitted.hazard)
+    reached = np.maximum(event[marks], 1e-12)
+    return Hazards(
+        times=times,
+        marks=marks,
+        event=event,
+        competing=accumulate(rivals, rivals.evaluate(rival_coefficients @ rivals.x).hazard),
+        competing_coefficients=rival_coefficients,
+        covariance=np.linalg.inv(fitted.information + 0.01 * np.eye(len(sample.x))),
+        centres=(accumulate(sets, fitted.means * fitted.hazard)[:, marks] / reached).T.copy(),
+        baseline_variance=accumulate(sets, fitted.hazard**2)[marks] / reached**2,
+    )
