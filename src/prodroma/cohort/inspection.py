@@ -173,7 +173,7 @@ def inspect_cohort(cohort: Cohort) -> Inspection:
     ]
     return Inspection(
         people=len(cohort.ids),
-        visits=cohort.size(by_visit=True),
+        visits=int((~np.isnan(cohort.visits.time) | bool(store.timeline.untimed)).sum()),
         simulated=cohort.simulated,
         timed_by=store.timeline.timed_by,
         tables=tables,

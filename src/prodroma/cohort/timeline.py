@@ -196,7 +196,10 @@ def build_timeline(parts: list[Part], notes: list[str]) -> Timeline:
     )
     keys_are_times = all(part.visits.are_times for part in timed if part.visits)
     named = (key == 0) & keys_are_times | (clock == 0) & np.isnan(key) & (kind == "elapsed")
-    order = np.lexsort((clock, key, ~table.anchor.to_numpy(bool), ~named, person))
+    is_dated = np.bincount(person, np.isnan(clock))[person] == 0
+    order = np.lexsort(
+        (clock, key, np.where(is_dated, clock, 0), ~table.anchor.to_numpy(bool), ~named, person)
+    )
     start = order[np.unique(person[order], return_index=True)[1]][person]
     time = np.full(person.size, np.nan) if unit_unknown else clock - clock[start]
     time = np.where(np.isnan(time) & keys_are_times, key - key[start], time)

@@ -61,6 +61,7 @@ class Learner(ABC):
     gives_probability: ClassVar[bool] = True
     # If so, its fit to its own training rows is close enough to choose a cut-off from.
     rigid: ClassVar[bool] = False
+    is_linear: ClassVar[bool] = False
     has_out_of_bag: ClassVar[bool] = False
     most_rows: ClassVar[int | None] = None
 

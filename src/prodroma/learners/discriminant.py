@@ -48,6 +48,7 @@ def _rule(sizes: Floats, means: Floats, covariance: Floats, gap: Floats) -> Line
 class Discriminant(Learner):
     name = "lda"
     title = "linear discriminant analysis"
+    is_linear = True
     rigid = True
 
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Linear:
@@ -90,6 +91,7 @@ class FactorDiscriminant(Learner):
 
     name = "RFlda"
     title = "factor-based discriminant analysis"
+    is_linear = True
     settings = {"q": PositiveInt}
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:

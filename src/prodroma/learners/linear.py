@@ -60,6 +60,7 @@ class Regression(Learner):
 
     name = "glm"
     title = "regression"
+    is_linear = True
     tasks: ClassVar[tuple[Task, ...]] = ("binary", "number", "survival")
     rigid = True
 

@@ -127,6 +127,7 @@ def lasso_penalties(sample: Sample, count: int) -> Floats:
 class ElasticNet(Learner):
     name = "elastic_net"
     title = "elastic net"
+    is_linear = True
     tasks: ClassVar[tuple[Task, ...]] = ("binary", "number")
     settings: ClassVar[dict[str, Any]] = {
         "alpha": Annotated[float, Field(ge=0, le=1)],

@@ -80,6 +80,7 @@ def hinge_coefficients(x: Floats, y: Floats, cost: Floats) -> Floats:
 class LinearSvm(Learner):
     name = "svmLinear"
     title = "linear support vector machine"
+    is_linear = True
     settings = {"C": PositiveFloat}
     gives_probability = False
 

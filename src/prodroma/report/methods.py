@@ -12,7 +12,7 @@ def _outcome(results: Results, analysis: Analysis) -> str:
         text += f"; the positive class is {analysis.positive_class}"
     window = (
         f" Amyloid was measured within {results.amyloid_window:g} years of baseline."
-        if results.amyloid_window
+        if results.amyloid_window and "amyloid" in f"{text} {analysis.flow}"
         else ""
     )
     return f"{text}.{window}"
@@ -66,11 +66,11 @@ def _building(analysis: Analysis) -> str:
     if method["average"] and len(method["learners"]) > 1:
         sentences.append("The average of the best, up to three, was a candidate too.")
     if method["learners"] != ["glm"] or method["select"] == "forward_aic" or len(method["pca"]) > 1:
-        criterion = "concordance" if analysis.task == "survival" else CRITERIA[method["tune_for"]]
-        racing = ", dropping hopeless candidates early" if method["search"] == "race" else ""
-        tie = " The simplest learner within one standard error of the best was kept." * (
-            len(method["learners"]) > 1
+        criterion = (
+            "partial likelihood" if analysis.task == "survival" else CRITERIA[method["tune_for"]]
         )
+        racing = ", dropping hopeless candidates early" if method["search"] == "race" else ""
+        tie = " A simpler learner was kept unless clearly beaten." * (len(method["learners"]) > 1)
         sentences.append(
             f"Candidates were compared by {criterion} on {method['inner_folds']} inner "
             f"folds{racing}.{tie}"

@@ -196,7 +196,7 @@ def cutoff_tables(results: Results) -> Iterator[Table]:
 
 
 def subgroup_tables(results: Results) -> Iterator[Table]:
-    names = [*_SUMMARISED, "calibration_intercept", "sensitivity", "specificity"]
+    names = [*_SUMMARISED[:3], "calibration_intercept", "sensitivity", "specificity"]
     yield stacked(
         results,
         "subgroups",

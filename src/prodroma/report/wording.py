@@ -23,7 +23,7 @@ METRICS = {
     "weighted_f1": ("Weighted F1", ".2f"),
     "called_positive": ("Called positive", ".0%"),
     "r2": ("R²", ".2f"),
-    "rmse": ("Root mean squared error", "g"),
+    "rmse": ("RMSE", "g"),
     "mae": ("Mean absolute error", "g"),
     "concordance": ("Concordance", ".2f"),
 }

@@ -73,13 +73,13 @@ def with_deaths(cohort: Cohort, outcome: Values, text: str | None) -> Values:
 
 
 def horizons_for(stated: tuple[float, ...], outcome: Values, people: Flags) -> tuple[float, ...]:
-    """By default, the longest round times that a fifth of the people are followed to."""
+    """By default, the longest round times that a third of the people are followed to."""
     times = np.sort(outcome.data[people & outcome.known])
     if stated and max(stated) > times[-min(LEAST_FOLLOWED, times.size)]:
         raise StudyError(
             f"Fewer than {LEAST_FOLLOWED} people are followed for {max(stated):g} years. Shorten "
             "the horizons."
         )
-    reach = float(np.quantile(times, 0.8))
+    reach = float(np.quantile(times, 2 / 3))
     usual = [float(years) for years in ROUND_YEARS if years <= reach][-DEFAULT_HORIZONS:]
     return tuple(sorted(set(stated or usual or [float(f"{reach / 2:.1g}")])))

@@ -28,16 +28,22 @@ class Chosen:
 
 
 def is_biomarker(target: Target) -> bool:
-    groups = {variables()[name].group for name in target.values.sources if name in variables()}
+    """Whether a baseline outcome comes from CSF or PET, which then make no default predictors."""
+    sources = target.values.sources
+    groups = {variables()[name].group for name in sources if name in variables()}
+    is_named_so = not groups and any(
+        re.search(facts("keys")["biomarker_words"], name) for name in sources
+    )
     return not target.values.later and (
-        "amyloid" in target.values.sources or bool(groups & {*AMYLOID_GROUPS})
+        is_named_so or "amyloid" in sources or bool(groups & {*AMYLOID_GROUPS})
     )
 
 
 def is_amyloid(target: Target) -> bool:
     """Whether it is amyloid status by some measure, which prescreening could spare."""
     measures = frozenset().union(*map(family, facts("amyloid")))
-    return is_biomarker(target) and target.values.sources & variables().keys() <= measures
+    known = target.values.sources & variables().keys()
+    return is_biomarker(target) and bool(known) and known <= measures
 
 
 def _identifies(cohort: Cohort, text: str, values: Values) -> bool:

@@ -23,8 +23,17 @@ def losses(
 ) -> Floats:
     """From (candidates, people) predictions to losses of the same shape.
 
-    For a time to an event the loss is always discordance, with competing events as censoring.
+    For a time to an event, "auc" is discordance and any other criterion the partial likelihood
+    within each fold; competing events count as censoring.
     """
+    if event is not None and criterion != "auc":
+        loss = np.empty(predicted.shape)
+        for fold in np.unique(folds):
+            rows = np.flatnonzero(folds == fold)
+            rows = rows[np.lexsort((event[rows] == 1, -y[rows]))]
+            at_risk = np.logaddexp.accumulate(predicted[:, rows], axis=1)
+            loss[:, rows] = (at_risk - predicted[:, rows]) * (event[rows] == 1)
+        return loss
     if event is not None:
         counted = [concordant_pairs(y, event * (event == 1), row, folds) for row in predicted]
         return np.array([(pairs - right) / max(pairs.mean(), 1e-9) for right, pairs in counted])

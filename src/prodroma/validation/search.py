@@ -19,9 +19,10 @@ FIRST_LAP = 0.2
 HOPELESS = 2.0
 SURVIVING = 0.5
 FINALISTS = 12
-# A simpler learner ties with the best if it is within one standard error, or this share of its
-# loss.
+# A learner displaces a simpler one only by more than a standard error and this share of the loss.
+# To displace a linear one, a flexible one needs `LEAP` standard errors: its luck varies more.
 NEGLIGIBLE = 0.01
+LEAP = 2.0
 AVERAGED = 3
 _INTERCEPT = Regression()
 # An arm that races on lighter fits is forgiven the noise that they add to its loss.
@@ -179,9 +180,15 @@ class Search:
             team_loss = self._loss(pooled, np.arange(self.y.size))
             field, loss = [*field, team], np.concatenate([loss, team_loss])
             mean = (loss @ share).round(12)
-        best = np.argmin(mean)
-        margin = np.maximum(standard_errors(loss, loss[best], share), NEGLIGIBLE * mean[best])
-        return field[int(np.argmax(mean <= mean[best] + margin))]
+        champion = 0
+        for challenger in range(1, len(field)):
+            is_leap = _is_linear(field[champion]) and not _is_linear(field[challenger])
+            error = standard_errors(loss[[challenger]], loss[champion], share)[0]
+            if mean[champion] - mean[challenger] > max(
+                (LEAP if is_leap else 1) * error, NEGLIGIBLE * mean[champion]
+            ):
+                champion = challenger
+        return field[champion]
 
     def _candidate(self, arm: Arm, setting: int) -> Candidate:
         score, calibration = arm.held_out[setting], None
@@ -189,6 +196,10 @@ class Search:
             calibration = fit_recalibration(self.y, score, self.weight)
             score = calibration.apply(score)
         return Candidate(arm.learner, arm.view, arm.grid[setting], calibration, score)
+
+
+def _is_linear(candidates: list[Candidate]) -> bool:
+    return all(candidate.learner.is_linear for candidate in candidates)
 
 
 def held_out_mean(candidates: list[Candidate]) -> Floats:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from prodroma.arrays import Floats, Ints, StoredFloats, StoredInts
+from prodroma.learners.base import Task
 from prodroma.learners.linear import Linear
 from prodroma.stats.cutoffs import choose_cutoffs
-from prodroma.validation.criteria import losses
+from prodroma.validation.criteria import Criterion, losses
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.fold import Fold
 from prodroma.validation.hazards import Hazards, fit_hazards
@@ -18,6 +19,11 @@ from prodroma.validation.procedure import Member, Pipeline, Procedure
 from prodroma.validation.search import Candidate, Search, held_out_mean
 
 MOST_SWAPPED = 200
+_HARM: dict[Task, Criterion] = {
+    "binary": "squared_error",
+    "number": "squared_error",
+    "survival": "auc",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,9 +109,9 @@ def _harm(fold: Fold, winners: list[Candidate], swapped: Sequence[Ints]) -> Floa
     predicted = _predict(fold, winners, np.concatenate([own, *versions], axis=1)).reshape(
         -1, chosen.size
     )
-    people = fold.test[chosen]
+    people, criterion = fold.test[chosen], _HARM[data.task]
     loss = losses(
-        "squared_error", predicted, data.y[people], np.zeros_like(people), data.events_of(people)
+        criterion, predicted, data.y[people], np.zeros_like(people), data.events_of(people)
     )
     return loss[1:] - loss[0]
 

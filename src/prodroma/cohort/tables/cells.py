@@ -3,6 +3,8 @@
 Each distinct cell is read once, so a long column costs little more than its codes.
 """
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,7 +34,7 @@ MISSING_WORDS = (
     ),
 )
 # 12,5 and 0,125 can only have a decimal comma; 1,250 may have a thousands comma.
-SURE_DECIMAL = r"[+-]?(?:\d*{0}(?:\d{{1,2}}|\d{{4,}})|(?:0|\d{{4,}}){0}\d+)(?:[eE][+-]?\d+)?"
+_SURE_DECIMAL = r"[+-]?(?:\d*{0}(?:\d{{1,2}}|\d{{4,}})|(?:0|\d{{4,}}){0}\d+)(?:[eE][+-]?\d+)?"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
@@ -43,6 +45,13 @@ _PLAIN_DATES = (
 )
 DAYS_A_YEAR = 365.25
 _SPREADSHEET_1970 = 25569
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most of these cells can only have as a decimal one."""
+    text = "\n".join(set(cells))
+    marks = {m: len(re.findall(f"(?m)^{_SURE_DECIMAL.format(re.escape(m))}$", text)) for m in ".,"}
+    return max(marks, key=marks.__getitem__) if any(marks.values()) else None
 
 
 class Numbers(NamedTuple):
@@ -140,8 +149,8 @@ class Cells:
         return Numbers(values, np.where(np.isnan(values), 0, sides), np.isnan(values) & self.filled)
 
     def _has_decimal_comma(self, bare: pd.Series) -> bool:
-        comma = bare.str.fullmatch(SURE_DECIMAL.format(",") + r"|[+-]?\d+(?:\.\d{3})+,\d+").any()
-        point = bare.str.fullmatch(SURE_DECIMAL.format(r"\.") + r"|[+-]?\d+(?:,\d{3})+\.\d+").any()
+        comma = bare.str.fullmatch(_SURE_DECIMAL.format(",") + r"|[+-]?\d+(?:\.\d{3})+,\d+").any()
+        point = bare.str.fullmatch(_SURE_DECIMAL.format(r"\.") + r"|[+-]?\d+(?:,\d{3})+\.\d+").any()
         if comma != point:
             return bool(comma)
         unclear = bare.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").to_numpy()

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,7 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from prodroma.arrays import Ints
-from prodroma.cohort.tables.cells import SURE_DECIMAL
+from prodroma.cohort.tables.cells import decimal_mark
 from prodroma.cohort.tables.table import ROWS_SEARCHED, Table, find_header
 from prodroma.errors import CohortError
 
@@ -164,9 +163,7 @@ def read_delimited(path: Path, name: str) -> list[Table]:
     if not any(cell for _, row in below for cell in row[len(headers) :]):
         headers = headers + [""] * (_usual_width(below) - len(headers))
 
-    cells = "\n".join({cell for _, row in below for cell in row})
-    marks = {m: len(re.findall(f"(?m)^{SURE_DECIMAL.format(re.escape(m))}$", cells)) for m in ".,"}
-    decimal = max(marks, key=marks.__getitem__) if any(marks.values()) else None
+    decimal = decimal_mark(cell for _, row in below for cell in row)
     notes: list[str] = []
     encoding = "utf8" if guess.encoding == "utf_8" else guess.encoding
     stream = _Stream(path, name, encoding, separator, line, len(headers), notes)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from prodroma.arrays import Ints
 from prodroma.cohort.tables import limits
+from prodroma.cohort.tables.cells import decimal_mark
 from prodroma.cohort.tables.table import ROWS_SEARCHED, Table, find_header, from_arrow
 from prodroma.errors import CohortError
 
@@ -41,6 +42,15 @@ def read_frame(frame: pd.DataFrame, name: str) -> Table:
     )
 
 
+def _sheet_text(cell: Any) -> str:
+    """A true 1.234 gains a zero, so that it is never taken for typed text with a thousands
+    point."""
+    text = str(cell)
+    return (
+        text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text
+    )
+
+
 def read_workbook(path: Path, name: str) -> list[Table]:
     from python_calamine import CalamineWorkbook
 
@@ -55,12 +65,17 @@ def read_workbook(path: Path, name: str) -> list[Table]:
             limits.refuse_over(
                 name, sheet.height * sheet.width, limits.MOST_WORKBOOK_CELLS, "cells"
             )
-            rows = [list(map(str, row)) for row in sheet.to_python(skip_empty_area=False)]
+            stored = sheet.to_python(skip_empty_area=False)
+            rows = [list(map(_sheet_text, row)) for row in stored]
             if not rows or (at := find_header(rows[:ROWS_SEARCHED])) + 1 == len(rows):
                 continue
             columns = [pa.array(cells, pa.string()) for cells in zip_longest(*rows[at + 1 :])]
             label = name if len(workbook.sheet_names) == 1 else f"{name}, sheet {title!r}"
             tables.append(from_arrow(label, pa.Table.from_arrays(columns, rows[at]), at + 2))
+            typed = (
+                cell for row in stored[: 5 * ROWS_SEARCHED] for cell in row if isinstance(cell, str)
+            )
+            tables[-1].decimal = decimal_mark(typed)
     if not tables:
         raise CohortError(f"{name} is empty. It needs a row of column names, then the people.")
     for table in tables:
