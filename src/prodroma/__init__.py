@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from prodroma.api.models import predict as predict
     from prodroma.api.models import validate as validate
     from prodroma.api.opening import inspect as inspect
+    from prodroma.api.planning import power as power
     from prodroma.api.simulating import simulate as simulate
     from prodroma.api.studies import fit as fit
     from prodroma.api.studies import init as init
@@ -29,6 +30,7 @@ _HOMES = {
     "predict": "models",
     "validate": "models",
     "inspect": "opening",
+    "power": "planning",
     "simulate": "simulating",
     "fit": "studies",
     "init": "studies",

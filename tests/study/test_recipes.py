@@ -99,7 +99,7 @@ def test_a_recipe_says_what_a_cohort_lacks(tmp_path):
         0
     ]
     written = (tmp_path / "study.toml").read_text("utf-8")
-    assert "where" not in tomllib.loads(written) and "# The paper's where" in written
+    assert "where" not in tomllib.loads(written) and "cannot serve the recipe's where" in written
     with pytest.raises(ProdromaError, match="exists"):
         prodroma.init("shan-2021", tmp_path / "cohort.csv", tmp_path / "study.toml")
 

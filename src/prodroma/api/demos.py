@@ -68,12 +68,39 @@ def _progression(folder: Path) -> Request:
     )
 
 
+def _trial(folder: Path) -> Request:
+    funnel = {
+        "where": "diagnosis == 'mci'",
+        "risk": {"predictors": ["age", "apoe", "delayed_recall_errors"]},
+        "blood": {"marker": "plasma_ptau217", "cutoffs": 2},
+        "confirm": {},
+    }
+    stated = {
+        "title": "A two-year trial in MCI with amyloid",
+        "where": "diagnosis == 'mci' and amyloid",
+        "outcome": "change(cdr_sb, 2)",
+        "predictors": ["age", "adas13", "faq", "hippocampal_grade", "entorhinal_grade"],
+        "trial": {
+            "endpoint": "cdr_sb",
+            "visits": [0, 0.5, 1, 2],
+            "dropout": 0.1,
+            "ageing": "diagnosis == 'cn' and not amyloid",
+            "funnel": funnel,
+        },
+    }
+    return Request(
+        stated, [_place(folder, "simulated-cohort.csv", table_bytes(simulate_cohort(1500).table))]
+    )
+
+
 # The demo of the fifteen learners uses one stage and five splits, to finish within a minute.
 _BRIEF = {"where": "stage == 'emci'", "validation": {"repeats": 5}, "as_published": True}
 _ONCE = {"validation": {"repeats": 1}, "as_published": True}
 DEMOS: dict[str, Callable[[Path], Request]] = {
     "amyloid": _amyloid,
     "progression": _progression,
+    "trial": _trial,
+    "shafiee-2021": partial(_recipe, "shafiee-2021", 1100, {"validation": {"repeats": 1}}),
     "palmqvist-2019": partial(_recipe, "palmqvist-2019", 650, {}),
     "dansson-2021": partial(_recipe, "dansson-2021", 1000, {"validation": {"repeats": 2}}),
     "shan-2021": partial(_recipe, "shan-2021", 700, _BRIEF),

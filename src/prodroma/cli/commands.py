@@ -50,6 +50,13 @@ def _split(text: str | None) -> list[str] | None:
     ]
 
 
+def _numbers(option: str, text: str) -> list[float]:
+    try:
+        return [float(each) for each in text.split(",")]
+    except ValueError:
+        raise StudyError(f"{option} {text}: give numbers, as in 0,1,2.5.") from None
+
+
 def _keys(settings: list[str] | None, **options: Any) -> dict[str, Any]:
     from prodroma.study.keys import merged, parse_settings
 
@@ -83,7 +90,7 @@ def _root(
 @app.command()
 def demo(
     name: Annotated[
-        str, Argument(help="amyloid (real data); progression or a recipe (simulated).")
+        str, Argument(help="amyloid (real data); progression, trial or a recipe (simulated).")
     ] = "amyloid",
     output: Annotated[
         Path | None, Option("--output", "-o", help="By default, prodroma-demo.")
@@ -222,10 +229,7 @@ def forecast(
     settings: Settings = None,
 ) -> None:
     """Project each person's score from their past visits."""
-    try:
-        ahead = [float(each) for each in years.split(",")]
-    except ValueError:
-        raise StudyError(f"--years {years}: give numbers, as in 1,2.5.") from None
+    ahead = _numbers("--years", years)
     keys = _keys(
         settings, years=ahead, plot=plot, people=person, analysis=analysis, id=id, time=time
     )
@@ -277,3 +281,35 @@ def simulate(
     """Write a simulated cohort."""
     prodroma.simulate(n, output, layout=layout, seed=seed, dropout=dropout, truth=truth)
     print(f"Wrote {n:,} simulated people to {output}. They describe no real people.")
+
+
+@app.command()
+def power(
+    slope: Annotated[float, Option(help="The untreated change a year.")],
+    slope_variance: Annotated[float, Option(help="The variance of people's slopes.")],
+    residual_variance: Annotated[float, Option(help="The variance of a score around its line.")],
+    visits: Annotated[str, Option(metavar="0,1,2", help="In years.")],
+    slowing: Annotated[
+        float | None, Option(help="0.25 is a quarter. Left out, it is solved for.")
+    ] = None,
+    power: Annotated[
+        float | None, Option(help="By default 0.8; solved for with --per-arm.")
+    ] = None,
+    alpha: Annotated[float, Option(help="Two-sided.")] = 0.05,
+    ageing_slope: Annotated[float, Option(help="The part that treatment cannot slow.")] = 0.0,
+    dropout: Annotated[float, Option(help="The share lost each year.")] = 0.0,
+    ratio: Annotated[float, Option(help="Treated people for each control.")] = 1.0,
+    per_arm: Annotated[float | None, Option(help="The size of the control arm.")] = None,
+    analysis: Annotated[str, Option(help="slopes or mmrm.")] = "slopes",
+    intercept_variance: Annotated[float, Option(help="Matters with dropout or mmrm.")] = 0.0,
+    covariance: Annotated[float, Option(help="Of intercept and slope.")] = 0.0,
+    adjustment: Annotated[
+        float, Option(help="The share of slope variance that covariates explain.")
+    ] = 0.0,
+    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Size, power or detectable effect, from typed figures."""
+    options = {name: value for name, value in locals().items() if name != "json"}
+    options["visits"] = _numbers("--visits", visits)
+    found = prodroma.power(**options)
+    print(found.model_dump_json(indent=1) if json else found)

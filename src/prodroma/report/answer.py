@@ -1,6 +1,7 @@
 """The answer in plain words, which opens the report and closes a command."""
 
 from prodroma.report.numbers import number
+from prodroma.report.trial_words import trial_answer
 from prodroma.report.wording import CHANCE, METRICS, headline_of, learner_title, listing, metric
 from prodroma.study.results import Analysis, Results
 
@@ -98,7 +99,7 @@ def answer(results: Results, analysis: Analysis) -> list[str]:
         finding.insert(
             2, "The interval includes chance, so these data do not show that the model works."
         )
-    paragraphs = [" ".join(finding)]
+    paragraphs = [" ".join(finding), *trial_answer(analysis)]
     if (dropout := analysis.dropout) and analysis.complete_case:
         name = headline_of(analysis)
         paragraphs.append(

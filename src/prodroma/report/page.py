@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 import jinja2
 
-from prodroma.report import figures, over_time, tables
+from prodroma.report import figures, over_time, tables, trial
 from prodroma.report.answer import answer
 from prodroma.report.figure import SQUARE, Figure
 from prodroma.report.methods import methods_paragraph, tripod_table
 from prodroma.report.numbers import NOT_A_DEVICE, SIMULATED, number
 from prodroma.report.table import Table, to_csv
+from prodroma.report.trial_words import protocol_paragraph
 from prodroma.report.wording import METRICS
 from prodroma.study.results import Analysis, Results
 
@@ -29,6 +30,7 @@ class Section:
     title: str
     figures: list[Figure] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    paragraphs: list[str] = field(default_factory=list)
 
 
 def featured(results: Results) -> list[Analysis]:
@@ -76,6 +78,12 @@ def _sections(results: Results) -> list[Section]:
             "How well it predicts",
             scores,
             [*tables.performance_tables(results), *over_time.follow_up_tables(results)],
+        ),
+        Section(
+            "The trial",
+            for_each(trial.trial_figures),
+            [*trial.trial_tables(results)],
+            [p for a in shown for p in protocol_paragraph(a)],
         ),
         Section("Acting on it", for_each(figures.cutoff_figures), [*tables.cutoff_tables(results)]),
         Section("For whom it holds", [], [*tables.subgroup_tables(results)]),

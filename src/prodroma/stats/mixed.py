@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from prodroma.arrays import Floats, Ints, StoredFloats
+from prodroma.stats.mixed_kernel import accumulate, maximise
+
+LEAST_FOLLOWED = 5
 
 
 def _by_person(person: Ints, time: Floats, columns: Floats, n_people: int) -> Floats:
@@ -63,52 +66,64 @@ class MixedModel:
         ).sum(axis=1)
 
 
+class MixedData:
+    """Visits summed once, so that any weighting of the people can be fitted quickly.
+
+    `x` is (terms, visits), with the intercept first. People in one unit share their visit times.
+    """
+
+    def __init__(self, person: Ints, time: Floats, x: Floats, y: Floats, unit_of: Ints) -> None:
+        self._unit, self._centre = (
+            float(time.std()) if time.size else 0.0,
+            float(y.mean()) if y.size else 0.0,
+        )
+        columns = np.vstack([x, y - self._centre])
+        self.sums = accumulate(
+            person, time / (self._unit or 1), columns, unit_of, unit_of.max() + 1
+        )
+        self._start = np.array([1.0, 0.0, 0.5])
+
+    def fit(
+        self,
+        weight: Floats | None = None,
+        within: float = 0.0,
+        reml: bool = True,
+        settled: float = 1e-9,
+    ) -> MixedModel | None:
+        """`None` where the data cannot identify the model. Given `within`, it is held fixed."""
+        sums, theta = self.sums, self._start.copy()
+        weight = np.ones(sums.people.size) if weight is None else weight
+        people = weight * sums.people
+        if not self._unit or people @ (sums.times[0] > 1) < LEAST_FOLLOWED:
+            return None
+        deviance, root = maximise(sums, weight, theta, within, reml, settled)
+        if not np.isfinite(deviance):
+            return None
+        inverse = np.linalg.inv(np.tril(root[:-1, :-1]))
+        within = within or float(root[-1, -1] ** 2 / (people @ sums.times[0] - reml * len(inverse)))
+        factor = np.array([[theta[0], 0], [theta[1] / self._unit, theta[2] / self._unit]])
+        coefficients = inverse.T @ root[-1, :-1]
+        coefficients[0] += self._centre
+        return MixedModel(
+            coefficients,
+            within * inverse.T @ inverse,
+            within * factor @ factor.T,
+            within,
+            -deviance / 2,
+        )
+
+    def start_near(self, model: MixedModel) -> None:
+        """Begin later fits there, but off zero, where the likelihood is flat."""
+        ratio = model.between / model.within * np.outer([1, self._unit], [1, self._unit])
+        first = max(ratio[0, 0], 0.01) ** 0.5
+        self._start = np.array(
+            [first, ratio[0, 1] / first, max(ratio[1, 1] - (ratio[0, 1] / first) ** 2, 0.01) ** 0.5]
+        )
+
+
 def fit_mixed(
     person: Ints, time: Floats, x: Floats, y: Floats, reml: bool = True
 ) -> MixedModel | None:
-    """`x` is (terms, visits) and holds the intercept. `None` where the data cannot identify it.
-
-    The likelihood is profiled down to the three entries of the Cholesky factor of between / within,
-    as in Bates et al. (2015), Journal of Statistical Software 67:1.
-    """
-    from scipy.optimize import minimize
-
-    people, person = np.unique(person, return_inverse=True)
-    n_terms, unit = len(x), time.std()
-    if y.size <= people.size + n_terms or not unit or np.linalg.matrix_rank(x) < n_terms:
+    if not person.size:
         return None
-    both = np.vstack([x, y])
-    sums = _by_person(person, time / unit, np.vstack([_with_time(time / unit), both]), people.size)
-    crossed, freedom = both @ both.T, y.size - n_terms * reml
-
-    def profile(entries: Floats) -> tuple[float, Floats, Floats]:
-        factor = np.array([[entries[0], 0], [entries[1], entries[2]]])
-        m = factor.T @ sums[..., :2] @ factor + np.eye(2)
-        first, second = np.moveaxis(factor.T @ sums[..., 2:], 1, 0)
-        ratio = m[:, 1, 0] / m[:, 0, 0]
-        rest, second = m[:, 1, 1] - ratio * m[:, 1, 0], second - ratio[:, None] * first
-        root = np.linalg.cholesky(crossed - first.T / m[:, 0, 0] @ first - second.T / rest @ second)
-        deviance = np.log(m[:, 0, 0] * rest).sum() + freedom * (
-            1 + np.log(2 * np.pi * root[-1, -1] ** 2 / freedom)
-        )
-        return deviance + 2 * reml * np.log(np.diag(root)[:-1]).sum(), root, factor
-
-    try:
-        best = minimize(
-            lambda entries: profile(entries)[0] / y.size,
-            [1.0, 0.0, 0.5],
-            jac="3-point",
-            options={"gtol": 1e-8},
-        )
-        deviance, root, factor = profile(best.x)
-    except np.linalg.LinAlgError:
-        return None
-    inverse, within = np.linalg.inv(root[:-1, :-1]), float(root[-1, -1] ** 2 / freedom)
-    factor[1] /= unit
-    return MixedModel(
-        inverse.T @ root[-1, :-1],
-        within * inverse.T @ inverse,
-        within * factor @ factor.T,
-        within,
-        -deviance / 2,
-    )
+    return MixedData(person, time, x, y, np.arange(person.max() + 1)).fit(reml=reml)

@@ -121,6 +121,7 @@ def procedure_for(
         near_constant=options.near_constant,
         average=not options.learners if options.average is None else options.average,
         cutoffs=tuple(rules.values()),
+        ranks=study.trial is not None,
     )
     return procedure, rules
 

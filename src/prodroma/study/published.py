@@ -61,7 +61,7 @@ def score(plan: Plan, job: Job, trained: Trained, answers: list[Any]) -> OutOfFo
         held = shortcut.best_on_test(
             plan.procedure,
             [
-                gather(plan.procedure, data, job.splits, arm, job.people)
+                gather(replace(plan.procedure, ranks=False), data, job.splits, arm, job.people)
                 for arm in zip(*answers, strict=True)
             ],
             data.task,

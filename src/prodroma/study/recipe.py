@@ -43,8 +43,7 @@ class Recipe:
                     " ".join(
                         [
                             (
-                                f"The paper's {key} is {options[0]!r}; the cohort cannot serve "
-                                "that, "
+                                f"This cohort cannot serve the recipe's {key} = {options[0]!r}, "
                                 f"so {change}."
                             ),
                             *mends,

@@ -9,6 +9,7 @@ from prodroma.cohort.describe import Description
 from prodroma.learners.base import Task
 from prodroma.stats.decision import Recruitment
 from prodroma.stats.estimate import Estimate
+from prodroma.study.trial_results import TrialResults
 
 Performance = dict[str, Estimate]
 POOLED = "pooled"
@@ -204,6 +205,7 @@ class Analysis(BaseModel):
     horizons: list[Horizon] = []
     risk_groups: list[Line] = []
     trajectory: TrajectorySummary | None = None
+    trial: TrialResults | None = None
     notes: list[str] = []
 
     @property

@@ -7,9 +7,8 @@ from typing import Any
 import joblib
 
 from prodroma.cohort.cohort import Cohort
-from prodroma.errors import StudyError
 from prodroma.learners.base import Learner
-from prodroma.study import assessment, explanation, published
+from prodroma.study import assessment, explanation, published, trial
 from prodroma.study.comparisons import compare_all
 from prodroma.study.findings import Findings
 from prodroma.study.job import Job
@@ -44,22 +43,30 @@ def run_study(
     study: Study, cohort: Cohort, workers: Workers, custom: Mapping[str, Learner]
 ) -> Outputs:
     """`custom` holds learners that are not in the catalogue, by the names that the study uses."""
-    if study.trial:
-        raise StudyError(
-            "[trial]: this version of Prodroma does not design trials. Remove the table."
-        )
+    study = trial.on_placebo(study, cohort)
     plans = Planner(study, cohort, custom).plans()
     title = study.title or f"Predicting {', '.join(study.named_outcomes).replace('`', '')}"
     outputs = Outputs(blank_results(cohort, title, study.seed), cohort)
     outputs.results.about = study.about
     run = Findings(study, cohort, outputs, assessment.subgroup_texts(cohort, study.subgroups))
     run.describe(plans)
+    designers = {
+        plan: trial.Designer(study, cohort, plan) for plan in plans if study.trial and plan.jobs
+    }
 
     batches = [_tasks(study, plan, job) for plan in plans for job in plan.jobs]
     done = iter(workers.run([task for batch in batches for task in batch]))
     answers = ([next(done) for _ in batch] for batch in batches)
     for plan in plans:
         run.finish(plan, answers)
+    checked = set()
+    for plan, designer in designers.items():
+        # The funnel and the simulation are for the first design of each outcome and population.
+        key = (plan.analysis.outcome, plan.analysis.population)
+        plan.analysis.trial = designer.design(
+            outputs.held_out[plan.analysis.name], in_full=key not in checked
+        )
+        checked.add(key)
     known = {name: held.known for name, held in outputs.held_out.items()}
     outputs.results.comparisons = compare_all(outputs.results.analyses, known)
     return outputs.close()

@@ -14,6 +14,7 @@ from pydantic import (
 from prodroma.cohort.amyloid import AmyloidRule
 from prodroma.cohort.specs import Columns, Listed, Strict
 from prodroma.stats.group_tests import NumberTest
+from prodroma.study.trial_schema import Schedule, Trial
 from prodroma.validation.criteria import Criterion
 from prodroma.validation.procedure import LassoRule, Search, Select
 from prodroma.validation.splits import Scheme
@@ -35,6 +36,8 @@ class Outcome(Strict):
     # Predictors to leave out for this outcome alone.
     without: Texts = ()
     tune_for: Criterion | None = None
+    # The trial's visits for this outcome alone.
+    visits: Schedule | None = None
 
 
 class PredictorSet(Strict):
@@ -124,17 +127,6 @@ class Costs(Strict):
     prescreen: NonNegativeFloat = 40
 
 
-class Trial(Strict):
-    endpoint: str
-    visits: tuple[NonNegativeFloat, ...] = Field(min_length=2)
-    slowing: Annotated[float, Field(gt=0, le=1)] = 0.25
-    ageing: float | str | None = None
-    power: Share = 0.8
-    alpha: Share = 0.05
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0
-    ratio: PositiveFloat = 1
-
-
 class Study(Strict):
     title: str | None = None
     about: str | None = None
@@ -220,4 +212,8 @@ class Study(Strict):
                 way.train_on,
                 way.weights.mixture if isinstance(way.weights, ByMixture) else way.weights,
             ]
-        return texts + [text for text in maybe if text]
+        return (
+            texts
+            + [text for text in maybe if text]
+            + (self.trial.expressions if self.trial else [])
+        )

@@ -33,6 +33,8 @@ class OutOfFold:
     event: Floats | None = None
     # For a time to an event: (horizons, repeats, people), of which `predictions` is the last.
     risks: Floats | None = None
+    # The share of its fold's training scores that each prediction lies above.
+    ranks: Floats | None = None
     inflation: float = field(default=INFLATION, kw_only=True)
 
     @classmethod
@@ -87,13 +89,14 @@ def gather(
 ) -> OutOfFold:
     """Join the results of the folds, given in the order of `splits`."""
     predictions = np.full((max(len(procedure.horizons), 1), *splits.folds.shape), np.nan)
-    rivals = predictions[0].copy()
+    rivals, ranks = predictions[0].copy(), predictions[0].copy()
     cutoffs = np.empty((results[0].choice.cutoffs.size, *rivals.shape))
     for (repeat, fold), result in zip(splits, results, strict=True):
         own = np.flatnonzero(splits.folds[repeat] == fold)
         predictions[:, repeat, own] = result.predictions[..., : own.size]
         cutoffs[:, repeat, own] = result.choice.cutoffs[:, None]
         rivals[repeat, own] = result.predictions.flat[-1]
+        ranks[repeat, own] = result.ranks[: own.size] if procedure.ranks else np.nan
     everyone = OutOfFold(
         people=people,
         y=data.y,
@@ -105,6 +108,7 @@ def gather(
         rivals=None if splits.rivals is None else rivals,
         event=data.event,
         risks=predictions if procedure.horizons else None,
+        ranks=ranks if procedure.ranks else None,
         inflation=procedure.inflation,
     )
     return everyone[data.scored]

@@ -41,6 +41,8 @@ class Procedure:
     cutoffs: tuple[CutoffRule, ...] = ()
     # For a time to an event: the times at which a risk is given, in rising order.
     horizons: tuple[float, ...] = ()
+    # Whether to place each held-out person among the scores of the training set.
+    ranks: bool = False
 
     @property
     def inflation(self) -> float:

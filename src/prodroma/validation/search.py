@@ -75,7 +75,7 @@ class Search:
     @cached_property
     def winners(self) -> list[Candidate]:
         first, procedure = self.arms[0], self.procedure
-        needs_scores = any(rule.aim != "fixed" for rule in procedure.cutoffs)
+        needs_scores = procedure.ranks or any(rule.aim != "fixed" for rule in procedure.cutoffs)
         if (
             len(self.arms) == len(first.grid) == 1
             and procedure.search == "race"

@@ -25,7 +25,12 @@ def predict_every_arm(
 ) -> list[FoldResult]:
     """Each learner on each view, tuned on inner folds as usual."""
     alone = replace(
-        procedure, select="none", near_constant=0, average=False, cutoffs=procedure.cutoffs[:1]
+        procedure,
+        select="none",
+        near_constant=0,
+        average=False,
+        ranks=False,
+        cutoffs=procedure.cutoffs[:1],
     )
     shares: list[tuple[float, ...]] = [(each,) for each in procedure.pca] or [()]
     return [

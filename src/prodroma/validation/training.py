@@ -46,6 +46,7 @@ class FoldResult:
     first_lap: dict[str, list[StoredFloats]]
     # (sets of swapped predictors, some held-out people): the rise in each person's loss.
     harm: StoredFloats
+    ranks: StoredFloats
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,17 +64,31 @@ def _predict(fold: Fold, winners: list[Candidate], standard: Floats) -> Floats:
     return total / len(winners)
 
 
+def _training_scores(fold: Fold, search: Search) -> Floats:
+    """Held out on inner folds where those were run; a rigid learner's own fit otherwise."""
+    if search.winners[0].held_out is None:
+        return _predict(fold, search.winners, fold.x_train)[fold.judged]
+    return held_out_mean(search.winners)
+
+
+def _ranks(fold: Fold, search: Search, predictions: Floats) -> Floats:
+    """The share of training scores below each prediction. Ties are broken at random."""
+    if not fold.procedure.ranks:
+        return np.empty(0)
+    ordered = np.sort(_training_scores(fold, search))
+    below, through = (np.searchsorted(ordered, predictions, side) for side in ("left", "right"))
+    return (below + np.random.default_rng(fold.seed).random(below.size) * (through - below + 1)) / (
+        ordered.size + 1
+    )
+
+
 def _choice(fold: Fold, search: Search) -> Choice:
     procedure, winners = fold.procedure, search.winners
     rules = procedure.cutoffs
     if all(rule.aim == "fixed" for rule in rules):
         cutoffs = np.array([rule.value for rule in rules])
-    elif winners[0].held_out is None:
-        cutoffs = choose_cutoffs(
-            search.y == 1, _predict(fold, winners, fold.x_train)[fold.judged], rules
-        )
     else:
-        cutoffs = choose_cutoffs(search.y == 1, held_out_mean(winners), rules)
+        cutoffs = choose_cutoffs(search.y == 1, _training_scores(fold, search), rules)
     columns = np.concatenate([fold.reductions[winner.view].columns for winner in winners])
     return Choice(
         learners=tuple(winner.learner.name for winner in winners),
@@ -124,6 +139,7 @@ def validate_fold(
     search = Search(fold)
     winners = search.winners
     predictions = _predict(fold, winners, fold.x_test)
+    ranks = _ranks(fold, search, predictions)
     if hazards := _hazards(fold, winners):
         predictions = hazards.risks(predictions, fold.view(winners[0].view)[1])
     first_lap: dict[str, list[Floats]] = {}
@@ -131,7 +147,7 @@ def validate_fold(
         for arm, means in zip(search.arms, search.first_lap, strict=False):
             first_lap.setdefault(arm.learner.name, []).append(means)
     harm = _harm(fold, winners, swapped) if len(swapped) else np.empty((0, 0))
-    return FoldResult(predictions, _choice(fold, search), first_lap, harm)
+    return FoldResult(predictions, _choice(fold, search), first_lap, harm, ranks)
 
 
 def _fit(fold: Fold, winner: Candidate) -> Member:

@@ -1,0 +1,1 @@
+"""Arrays to power, enrichment, a screening funnel and simulated trials."""
