@@ -1,7 +1,6 @@
 """Trial design, on simulated data.
 
-python benchmarks/trials.py [RSCRIPT_WITH_MMRM]   speed beside lme4 and mmrm; power against the
-formula
+python benchmarks/trials.py [RSCRIPT_WITH_MMRM]   speed beside lme4 and mmrm, and power
 python benchmarks/trials.py truth                 fold reductions against the known truth
 """
 

@@ -150,7 +150,7 @@ def test_shafiee_skips_the_sets_that_need_grades(tmp_path):
 
 @needs_shared
 def test_paquid_where_decline_is_negative():
-    trial = {"endpoint": "mmse", "visits": [0, 1, 2, 3, 4], "simulation": {"trials": 0}}
+    trial = {"endpoint": "mmse", "visits": [0, 2, 4], "simulation": {"trials": 0}}
     run = prodroma.fit(
         SHARED / "data" / "paquid",
         "change(mmse, 4, window=(3, 6))",
