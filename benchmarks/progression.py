@@ -1,7 +1,6 @@
 """Outcomes over time, on simulated cohorts.
 
-    python benchmarks/progression.py           dansson-2021 on 2,300 people, and its search beside
-    peers
+    python benchmarks/progression.py           dansson-2021 on 2,300 people, beside its peers
     python benchmarks/progression.py truth     dropout weights and intervals against the known truth
 
 The peers need LightGBM: uv run --with lightgbm python benchmarks/progression.py
@@ -64,8 +63,7 @@ def with_lightgbm(sample, x, splits, stages):
 
 
 def peer_search(boost, plan, job, test):
-    """The same inner folds, weights and grid; one fit scores all three tree counts, as ours
-    does."""
+    """The same inner folds, weights and grid; as in ours, one fit scores all tree counts."""
     fold, losses = Fold.outer(plan.procedure, job.data, test, 0), np.zeros((3, 3))
     for inner in fold.inner:
         y = job.data.y[inner.test]

@@ -21,8 +21,8 @@ codes = np.array([-4, -4, 0, 0, 0, 1, 2, 8, 9, 88], np.int8)
 extra = {f"ITEM{k}": codes[rng.integers(0, 10, len(table))] for k in range(1000 - table.shape[1])}
 table = pd.concat([table, pd.DataFrame(extra)], axis=1)
 assert table.shape == (200_000, 1000)
-pa.csv.write_csv(pa.Table.from_pandas(table), sys.argv[1],
-pa.csv.WriteOptions(quoting_style="none"))
+options = pa.csv.WriteOptions(quoting_style="none")
+pa.csv.write_csv(pa.Table.from_pandas(table), sys.argv[1], options)
 """
 OURS = """
 import sys

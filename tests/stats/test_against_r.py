@@ -1,5 +1,4 @@
-"""Agreement with values from R's packages; reference/README.md in the shared folder has each
-call."""
+"""Agreement with R's packages; reference/README.md in the shared folder has each call."""
 
 import numpy as np
 import pytest

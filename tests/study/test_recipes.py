@@ -155,3 +155,16 @@ def test_gurevich_pools_the_sexes_and_compares_the_batteries(tmp_path):
     )
     assert "harmonic_mean" in main.as_published and "winner" in main.shortcut
     assert json.loads(run.models["total-full"].to_json())["parts"][1]["stratum"] == {"sex": "male"}
+
+
+def test_an_80_percent_cutoff_avoids_about_nine_in_ten_negative_scans():
+    """The figure is that of Palmqvist et al.; the cohort is drawn from their Table 1."""
+    points = prodroma.fit(
+        from_table_one(800, 1),
+        "amyloid",
+        predictors=["age", "apoe", "delayed_recall_errors"],
+        learners=["glm"],
+        jobs=1,
+        progress=False,
+    ).results.main.cost.points
+    assert 0.85 < 1 - points[80].negative_scans / points[0].negative_scans < 0.95

@@ -26,10 +26,9 @@ def _amyloid(folder: Path) -> Request:
         "title": "Who has low CSF Aβ42?",
         "about": (
             "Real data: 333 people of Craig-Schapiro et al. (2011), PLoS ONE 6:e18850, from the R "
-            "package "
-            "modeldata (MIT licence). Age and Aβ42 are stored there transformed; the inverses "
-            "used here are "
-            "inferred. 500 pg/mL is an example cut-off, not a validated one."
+            "package modeldata (MIT licence). Age and Aβ42 are stored there transformed; the "
+            "inverses used here are inferred. 500 pg/mL is an example cut-off, not a validated "
+            "one."
         ),
         "outcome": "csf_ab42 < 500",
         "predictors": ["age", "apoe", "impairment"],
@@ -95,7 +94,12 @@ def _trial(folder: Path) -> Request:
 
 # The demo of the fifteen learners uses one stage and five splits, to finish within a minute.
 _BRIEF = {"where": "stage == 'emci'", "validation": {"repeats": 5}, "as_published": True}
-_ONCE = {"validation": {"repeats": 1}, "as_published": True}
+_OTHER_ASSAY = {
+    "about": "The paper's 0.721 is for Innotest assays. 0.5 is an example for the simulated ones.",
+    "outcome": "csf_tau / csf_ab42 > 0.5",
+    "validation": {"repeats": 1},
+    "as_published": True,
+}
 DEMOS: dict[str, Callable[[Path], Request]] = {
     "amyloid": _amyloid,
     "progression": _progression,
@@ -104,7 +108,7 @@ DEMOS: dict[str, Callable[[Path], Request]] = {
     "palmqvist-2019": partial(_recipe, "palmqvist-2019", 650, {}),
     "dansson-2021": partial(_recipe, "dansson-2021", 1000, {"validation": {"repeats": 2}}),
     "shan-2021": partial(_recipe, "shan-2021", 700, _BRIEF),
-    "gurevich-2017": partial(_recipe, "gurevich-2017", 600, _ONCE),
+    "gurevich-2017": partial(_recipe, "gurevich-2017", 600, _OTHER_ASSAY),
 }
 
 

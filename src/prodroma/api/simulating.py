@@ -38,8 +38,7 @@ def simulate(
     dropout: bool = True,
     truth: Place | None = None,
 ) -> Simulation:
-    """Draw `n` simulated people: as a tidy table, `adnimerge`, `nacc`, or `adni`, a folder of
-    tables.
+    """Draw `n` simulated people, laid out as `tidy`, `adnimerge`, `nacc` or `adni` (a folder).
 
     `truth` names a further CSV file for each person's true risk, pathology and slope.
     """

@@ -108,8 +108,8 @@ def _by_youden(values: Values, reference: Floats, sign: int, label: str) -> floa
     if not _enough_overlap(values, reference):
         raise CohortError(
             f"Youden's cut-off for {label} needs {LEAST_FOR_YOUDEN} positive and "
-            f"{LEAST_FOR_YOUDEN} "
-            "negative people who also have the reference. Set [amyloid] reference, or a cutoff."
+            f"{LEAST_FOR_YOUDEN} negative people who also have the reference. Set [amyloid] "
+            "reference, or a cutoff."
         )
     both = values.known & ~np.isnan(reference)
     return sign * float(

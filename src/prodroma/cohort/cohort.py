@@ -25,8 +25,7 @@ MOST_HEADERS_SHOWN = 25
 
 @dataclass
 class Cohort:
-    """`bindings` holds names to what they meant when a model was fitted: a variable, or a
-    column."""
+    """`bindings` holds names to what they meant to a fitted model: a variable, or a column."""
 
     inputs: Inputs
     store: Store
@@ -238,8 +237,7 @@ class Cohort:
         return replace(values, data=values.data[self.visits.baseline], censored=censored)
 
     def _derive(self, name: str, by_visit: bool) -> Values:
-        """Within its own definition, a derived name means the column or variable that it
-        replaces."""
+        """Within its own definition, a derived name means whatever it replaces."""
         if (name, by_visit) not in self._derived:
             self._deriving.append(name)
             try:

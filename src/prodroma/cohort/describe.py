@@ -25,8 +25,7 @@ class Summary:
 
 @dataclass(frozen=True, slots=True)
 class Characteristic:
-    """`cells` holds a row for each level, or one for a number; a column for everyone, then each
-    group."""
+    """`cells` has a row for each level (one for a number); everyone, then each group, across."""
 
     label: str
     levels: list[str]

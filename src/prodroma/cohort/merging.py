@@ -40,9 +40,8 @@ def refuse_repeated_visits(part: Part, placed: Ints) -> None:
             raise CohortError(
                 f"{part.table.name}, rows {first} and {second}: two rows for one person "
                 f"({part.keys.get('id')!r}) and visit, which differ in column {header!r}. {mend}. "
-                "If they "
-                "are different visits, name the column that tells them apart: --time, or time "
-                "under [columns]."
+                "If they are different visits, name the column that tells them apart: --time, or "
+                "time under [columns]."
             )
     part.set_aside["rows that repeat another, merged"] = int((np.diff(slot[order]) == 0).sum())
 
@@ -96,11 +95,9 @@ def merge(
             ):
                 raise CohortError(
                     f"{part.table.name}, column {source.title!r}, row "
-                    f"{source.cells.rows[rows[clash][-1]]}: "
-                    f"{sources[0][0].table.name} has another value for this person and visit. "
-                    "Keep the "
-                    "column in one table, or make the identifiers differ if these are different "
-                    "people."
+                    f"{source.cells.rows[rows[clash][-1]]}: {sources[0][0].table.name} has "
+                    "another value for this person and visit. Keep the column in one table, or "
+                    "make the identifiers differ if these are different people."
                 )
             rows = rows[np.isnan(held)]
             data[place[rows]] = values.data[rows]

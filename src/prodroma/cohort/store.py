@@ -35,8 +35,7 @@ class Store:
     _cache: dict[str, Values] = field(default_factory=dict)
 
     def supplied(self, name: str) -> Sources:
-        """Where a variable is read from. Different assays are never pooled: the first one is
-        used."""
+        """Where a variable is read from. Assays are never pooled: the first one is used."""
         found = [
             (part, source) for part in self.parts for source in part.matches.variables.get(name, [])
         ]

@@ -75,8 +75,7 @@ def _check_overlap(parts: list[Part], people: list[Ints]) -> None:
         ):
             raise CohortError(
                 f"{part.table.name}, column {part.ids.header!r}: none of these identifiers is in "
-                "the "
-                "other tables. Write them the same way, or set id under [columns]."
+                "the other tables. Write them the same way, or set id under [columns]."
             )
 
 
@@ -138,8 +137,7 @@ def _untimed(parts: list[Part], by_order: bool, visits: Visits) -> str | None:
         )
     return (
         f"{parts[0].table.name} has one visit for each person, so nothing can be followed over "
-        "time. "
-        "Give a table with a row for each visit, and name its columns with --id and --time."
+        "time. Give a table with a row for each visit, and name its columns with --id and --time."
     )
 
 
@@ -154,8 +152,8 @@ def build_timeline(parts: list[Part], notes: list[str]) -> Timeline:
         if np.unique(person_of[part]).size < person_of[part].size:
             raise CohortError(
                 f"{part.table.name} is timed by {', '.join(part.clocks)}, but other tables are "
-                "not, so "
-                "its rows cannot be placed. Give all tables dates, or all the same visit codes."
+                "not, so its rows cannot be placed. Give all tables dates, or all the same visit "
+                "codes."
             )
         notes.append(
             f"{part.table.name} shares no measure of time with the rest; it is taken as baseline."

@@ -139,8 +139,7 @@ def _check_call(text: str, call: ast.Call) -> None:
 
 
 def names_of(texts: Iterable[str]) -> set[str]:
-    """The names in these texts. A text that is no expression may be a header, so it counts
-    whole."""
+    """The names in these texts. One that is no expression may be a header, and counts whole."""
     names = set()
     for text in texts:
         try:

@@ -163,8 +163,7 @@ class RadialSvm(Learner):
     most_rows = 15_000
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
-        """Sigma is Caputo's: the mean of the inverse 10th and 90th percentiles of squared
-        distances."""
+        """Caputo's sigma: the mean inverse of the 10th and 90th percentiles of squared distance."""
         n = sample.y.size
         first = np.arange(min(5 * n, 2000))
         second = first + 1 + (first * 7919) % max(n - 1, 1)

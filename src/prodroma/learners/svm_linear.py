@@ -1,5 +1,4 @@
-"""The linear support vector classifier, by an interior-point method whose steps are linear in
-rows."""
+"""The linear support vector classifier, by interior-point steps that are linear in rows."""
 
 from collections.abc import Sequence
 from typing import Any

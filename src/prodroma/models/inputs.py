@@ -14,8 +14,7 @@ from prodroma.expressions.values import Direction, Values
 
 
 class Input(Strict):
-    """A category has a 0/1 column for each level but the first. `low` and `high` are rounded
-    outward."""
+    """A category has a 0/1 column for each level but the first. The range is rounded outward."""
 
     expression: str
     label: str

@@ -103,8 +103,7 @@ def _check_inputs(part: Fitted, cohort: Cohort, people: Ints, among: Flags, scor
             )
             raise ModelError(
                 f"{cohort.name}: the model needs {name}, and nobody here has a usable "
-                f"value.{unseen} "
-                "Add it, or fit a model without it."
+                f"value.{unseen} Add it, or fit a model without it."
             )
         positions, known = everyone[people], values.known[people]
         has_any |= ~np.isnan(positions)

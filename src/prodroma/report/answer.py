@@ -18,7 +18,7 @@ def _opening(results: Results, analysis: Analysis) -> str:
             f", of whom {analysis.events:,} ({analysis.events / analysis.n:.0%}) "
             f"{'were positive' if analysis.task == 'binary' else 'had the event'}"
         )
-    verb = "The frozen model, which uses" if results.kind == "validation" else "A model from"
+    verb = "The model, which uses" if results.kind == "validation" else "A model from"
     return f"{verb} {source}{',' * (results.kind == 'validation')} was tested on {who}."
 
 
@@ -111,11 +111,10 @@ def answer(results: Results, analysis: Analysis) -> list[str]:
         plain, best = cost.points[0], cost.economical
         paragraphs.append(
             f"To enrol {cost.enrol:,} positives, scanning only those at {best.cutoff:.0%} or more "
-            "would take about "
-            f"{round(best.scans, -1):,.0f} scans instead of {round(plain.scans, -1):,.0f} and "
-            f"cost {1 - best.cost / plain.cost:.0%} less, "
-            f"after prescreening {round(best.prescreened, -1):,.0f} people. The cut-off was "
-            "picked on these data, so expect to save a little less."
+            f"would take about {round(best.scans, -1):,.0f} scans instead of "
+            f"{round(plain.scans, -1):,.0f} and cost {1 - best.cost / plain.cost:.0%} less, after "
+            f"prescreening {round(best.prescreened, -1):,.0f} people. The cut-off was picked on "
+            "these data, so expect to save a little less."
         )
     if results.kind == "study" and analysis.learner:
         kept = analysis.predictors
@@ -128,8 +127,7 @@ def answer(results: Results, analysis: Analysis) -> list[str]:
         if (size := analysis.sample_size) and size.needed > (analysis.n_trained or 0):
             sentences.append(
                 f"By Riley's criteria, {size.parameters} candidate terms call for {size.needed:,} "
-                "people, more than this "
-                "study has: expect the model to change with more data."
+                "people, more than this study has: expect the model to change with more data."
             )
         paragraphs.append(" ".join(sentences))
     return paragraphs

@@ -102,8 +102,7 @@ def _validation(analysis: Analysis) -> str:
     }[method["scheme"]]
     return (
         f"All of this was repeated inside each training set of {scheme}, with people split "
-        "between sets. "
-        "The saved model is the same procedure run on everyone."
+        "between sets. The saved model is the same procedure run on everyone."
     )
 
 
@@ -252,9 +251,8 @@ def tripod_table(results: Results, analysis: Analysis) -> Table:
     ]
     caption = (
         "Items of Collins et al. (2024), BMJ 385:e078378. The rest are yours to write: "
-        "background, setting and dates, "
-        "how outcome and predictors were measured, ethics, funding, patient involvement and "
-        "discussion."
+        "background, setting and dates, how outcome and predictors were measured, ethics, "
+        "funding, patient involvement and discussion."
     )
     return Table(
         "tripod_ai",

@@ -37,8 +37,7 @@ def to_csv(frame: pd.DataFrame) -> bytes:
 
 @dataclass
 class Table:
-    """`columns` maps each heading to a format: "" for text, or None where each row gives its
-    own."""
+    """`columns` maps each heading to a format: "" for text, None where each row has its own."""
 
     name: str
     title: str

@@ -96,8 +96,7 @@ def performance_tables(results: Results) -> Iterator[Table]:
         ],
         (
             f"The shortcut: {next((a.shortcut for a in results.done if a.shortcut), '')}. Quote "
-            "the "
-            "honest figure."
+            "the honest figure."
         ),
     )
     titles = {analysis.name: analysis.title for analysis in results.analyses}
@@ -128,9 +127,8 @@ def performance_tables(results: Results) -> Iterator[Table]:
     }
     caption = (
         "Paired on the same people and folds; AUCs by DeLong's test. The p-values are not "
-        "corrected for their number. "
-        "The one-sided binomial test treats the second accuracy as known, so it overstates the "
-        "evidence; prefer McNemar's."
+        "corrected for their number. The one-sided binomial test treats the second accuracy as "
+        "known, so it overstates the evidence; prefer McNemar's."
     )
     yield Table(
         "comparisons", "Comparisons", columns, rows, caption, len(rows) > 12
@@ -151,8 +149,7 @@ def cutoff_tables(results: Results) -> Iterator[Table]:
         ],
         (
             "The probability is the saved model's cut-off. The other figures come from people who "
-            "had "
-            "no part in choosing theirs."
+            "had no part in choosing theirs."
         ),
     )
     yield stacked(

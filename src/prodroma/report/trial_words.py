@@ -35,17 +35,17 @@ def screening_words(design: ScreeningDesign) -> str:
         "blood": "a blood test to rule out",
         "blood_rule_in": "a blood test to enrol without a scan",
     }
-    steps = [
-        f"{names[name]} at "
-        + (
-            f"{design.sensitivities[name]:.0%} sensitivity"
-            if cutoff is None
-            else f"{cutoff:.0%}"
-            if name == "risk"
-            else f"{cutoff:g}"
-        )
-        for name, cutoff in design.cutoffs.items()
-    ]
+
+    def level(name: str) -> str:
+        if (cutoff := design.cutoffs[name]) is None:
+            return f"{design.sensitivities[name]:.0%} sensitivity"
+        return f"{cutoff:.0%}" if name == "risk" else f"{cutoff:g}"
+
+    levels = {name: level(name) for name in design.cutoffs}
+    if "blood" in levels and levels["blood"] == levels.get("blood_rule_in"):
+        del levels["blood"]
+        names["blood_rule_in"] = "a blood test in place of the scan"
+    steps = [f"{names[name]} at {words}" for name, words in levels.items()]
     steps += [f"the {design.selected:.0%} with the worst prognosis"] * (design.selected < 1)
     return listing(steps) if steps else "no prescreening"
 
@@ -114,11 +114,10 @@ def protocol_paragraph(analysis: Analysis) -> list[str]:
     )
     sentences = [
         (
-            f"{arms} ({controls + treated:,.0f} in total) give {trial.power:.0%} power "
-            f"at a two-sided alpha of {trial.alpha:g} to detect {trial.slowing:.0%} slowing of "
-            "decline in "
-            f"{trial.endpoint}, measured at {listing(f'{v:g}' for v in trial.visits)} years and "
-            f"analysed by {test}, with {trial.dropout:.0%} of participants lost each year."
+            f"{arms} ({controls + treated:,.0f} in total) give {trial.power:.0%} power at a "
+            f"two-sided alpha of {trial.alpha:g} to detect {trial.slowing:.0%} slowing of decline "
+            f"in {trial.endpoint}, measured at {listing(f'{v:g}' for v in trial.visits)} years "
+            f"and analysed by {test}, with {trial.dropout:.0%} of participants lost each year."
         ),
         (
             f"Participants are the {trial.selected_share:.0%} of eligible people with the worst "

@@ -19,7 +19,7 @@ METRICS = {
     "ppv": ("PPV", ".0%"),
     "npv": ("NPV", ".0%"),
     "mcc": ("MCC", ".2f"),
-    "harmonic_mean": ("Harmonic mean of sensitivity and specificity", ".2f"),
+    "harmonic_mean": ("Harmonic mean", ".2f"),
     "weighted_f1": ("Weighted F1", ".2f"),
     "called_positive": ("Called positive", ".0%"),
     "r2": ("R²", ".2f"),

@@ -17,6 +17,9 @@ def log_odds(probability: Floats, limit: float = NEARLY_CERTAIN) -> Floats:
     return logit(np.clip(probability, limit, 1 - limit))
 
 
+WIDEST_SLOPE_ERROR = 10
+
+
 def calibration_intercept(y: Floats, probability: Floats, weight: Floats) -> tuple[float, float]:
     """The shift of the log-odds that fits, and its variance. Below 0, risks run too high."""
     fit = fit_logistic(np.empty((0, y.size)), y, weight, offset=log_odds(probability))
@@ -26,7 +29,10 @@ def calibration_intercept(y: Floats, probability: Floats, weight: Floats) -> tup
 def calibration_slope(y: Floats, probability: Floats, weight: Floats) -> tuple[float, float]:
     """The slope on the log-odds, and its variance. Below 1, risks are too extreme."""
     fit = fit_logistic(log_odds(probability)[None], y, weight)
-    return (fit.coefficients[1], fit.covariance[1, 1]) if fit.rank == 2 else (np.nan, np.nan)
+    # Predictions that hardly differ give a slope in the thousands, which means nothing.
+    if fit.rank < 2 or fit.covariance[1, 1] > WIDEST_SLOPE_ERROR**2:
+        return np.nan, np.nan
+    return fit.coefficients[1], fit.covariance[1, 1]
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,8 +16,10 @@ NumberTest = Literal["rank", "mean"]
 
 
 def number_p(groups: Sequence[Floats], test: NumberTest) -> float | None:
-    """On means, analysis of variance (t for two groups). On ranks, Kruskal-Wallis, or for two
-    groups Mann-Whitney by the normal approximation with continuity and tie corrections."""
+    """Analysis of variance on means, or Kruskal-Wallis on ranks.
+
+    Two groups get the t test, or Mann-Whitney with continuity and tie corrections.
+    """
     groups = [group for group in groups if group.size > 1]
     if len(groups) < 2 or all(np.ptp(group) == 0 for group in groups):
         return None

@@ -22,8 +22,7 @@ def _with_time(time: Floats) -> Floats:
 
 @dataclass(frozen=True, slots=True)
 class MixedModel:
-    """`between` is the covariance of people's intercepts and slopes; `within` the residual
-    variance."""
+    """`between` is the covariance of intercepts and slopes; `within` the residual variance."""
 
     coefficients: StoredFloats
     covariance: StoredFloats
@@ -53,8 +52,7 @@ class MixedModel:
     def forecast(
         self, seen: tuple[Ints, Floats, Floats, Floats], person: Ints, time: Floats, x: Floats
     ) -> tuple[Floats, Floats]:
-        """The mean and variance of new scores, given past (person, time, x, y), of which there may
-        be none."""
+        """The mean and variance of new scores, given any past (person, time, x, y)."""
         n_people = max(person.max(initial=0), seen[0].max(initial=0)) + 1
         spread, pulled = self._posterior(*seen, n_people)
         z = _with_time(time).T

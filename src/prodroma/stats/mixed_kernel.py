@@ -18,8 +18,7 @@ NUDGE = 1e-4
 
 
 class Sums(NamedTuple):
-    """For each unit of people, with Z = (1, time) and A = (x, y). Entries are A's lower
-    triangle."""
+    """For each unit of people, with Z = (1, time) and A = (x, y), as A's lower triangle."""
 
     people: Floats
     # (3, units): the sums of 1, time and time² of one of its people.

@@ -33,8 +33,7 @@ def cumulative_incidence(time: Floats, event: Floats, at: Floats) -> tuple[Float
 
 
 def status_at(time: Floats, event: Floats, horizon: float) -> tuple[Floats, Floats]:
-    """Whether the event came by `horizon` (NaN if censored first), and weights that undo
-    censoring."""
+    """Whether the event came by `horizon` (NaN if censored first), and censoring weights."""
     times, at_risk, (censored, ended) = _steps(time, event == 0, event > 0)
     still_followed = np.append(1, np.cumprod(1 - censored / np.maximum(at_risk - ended, 1)))
     is_known = (time >= horizon) | (event > 0)

@@ -134,8 +134,7 @@ def validate_model(
     if {each.sha256 for each in results.inputs} & set(model.fitted_on):
         results.notes.append(
             "The model was fitted on this same file. Unless the people scored here were left out "
-            "of that fit, "
-            "these figures are optimistic."
+            "of that fit, these figures are optimistic."
         )
 
     people = np.flatnonzero(scores.part >= 0)

@@ -65,8 +65,7 @@ class Outputs:
         analysis.model = f"{PRIVATE}/{name}" if model.reveals_people else name
 
     def predictions(self) -> pd.DataFrame:
-        """A row for each person and whole analysis: the held-out prediction, averaged over
-        repeats."""
+        """A row for each person and whole analysis: the mean held-out prediction."""
         frames = []
         for analysis in self.results.done:
             if analysis.is_whole and (held := self.held_out.get(analysis.name)):

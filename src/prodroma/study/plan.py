@@ -1,5 +1,4 @@
-"""A study's analyses: the product of its outcomes, populations, predictor sets and ways to
-train."""
+"""A study's analyses: outcomes by populations by predictor sets by ways to train."""
 
 import re
 from collections.abc import Mapping

@@ -131,6 +131,5 @@ def refuse_unscalable(procedure: Procedure, n_rows: int) -> None:
         if learner.most_rows and n_rows > learner.most_rows:
             raise StudyError(
                 f"{learner.name} does not scale past {learner.most_rows:,} people, and there are "
-                f"{n_rows:,}. "
-                "Use svmLinear, gbm or rf instead."
+                f"{n_rows:,}. Use svmLinear, gbm or rf instead."
             )

@@ -20,8 +20,7 @@ def recipe_names() -> list[str]:
 
 @dataclass
 class Recipe:
-    """A study file without `data`. `alternatives` lists, for a key, fallbacks for poorer
-    cohorts."""
+    """A study file without `data`. `alternatives` has a key's fallbacks for poorer cohorts."""
 
     stated: dict[str, Any]
     alternatives: dict[str, list[Any]]

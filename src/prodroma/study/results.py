@@ -70,8 +70,7 @@ class Coefficient(BaseModel):
 
 
 class Step(BaseModel):
-    """A logistic model of this predictor alone, or with all before it. `p` tests the gain in
-    AUC."""
+    """A logistic model of this predictor, alone or with all before it. `p` tests its AUC gain."""
 
     predictor: str
     aic: float

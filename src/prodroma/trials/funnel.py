@@ -28,8 +28,7 @@ class Test:
 
     @classmethod
     def measured(cls, scores: Floats, positive: Flags) -> "Test":
-        """`scores` is (repeats, people), higher for positives. The unmeasured pass as their
-        class."""
+        """`scores` is (repeats, people), high for positives. The unmeasured pass as their class."""
         known = ~np.isnan(scores[0])
         exact = np.quantile(scores[:, positive & known], 1 - SENSITIVITIES)
         cutoffs = np.unique([float(f"{value:.2g}") for value in exact])

@@ -85,8 +85,7 @@ def simulate_trials(
     trials: int,
     seed: int,
 ) -> Rejections:
-    """Treatment adds `difference` to the slope. A trial whose fit fails counts as not
-    significant."""
+    """Treatment adds `difference` to the slope. A failed fit counts as not significant."""
     rng, visits = np.random.default_rng(seed), np.array(design.visits, dtype=float)
     treated = np.repeat([0.0, 1.0], [controls, int(np.ceil(design.ratio * controls))])
     batch, p = max(VALUES_AT_ONCE // (treated.size * visits.size), 1), []

@@ -25,8 +25,7 @@ class FixedWeights:
 
 @dataclass(frozen=True, slots=True)
 class MixtureWeights:
-    """p(marker | lower component) / p(marker), held between `floor` and 1; `floor` if
-    unmeasured."""
+    """p(marker | lower component) / p(marker), between `floor` and 1; `floor` if unmeasured."""
 
     marker: Floats
     floor: float

@@ -63,8 +63,7 @@ def draw_people(n: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def draw_visits(people: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """Every scheduled visit. `attended` ends at dropout, which is likelier the worse the last
-    visit."""
+    """Every scheduled visit. `attended` ends at dropout, which is likelier after a bad visit."""
     n, k = len(people), VISIT_YEARS.size
     days = np.round(365.25 * VISIT_YEARS + (VISIT_YEARS > 0) * rng.integers(-20, 21, (n, k)))
     severity = (

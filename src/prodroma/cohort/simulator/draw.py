@@ -16,8 +16,7 @@ _TRUTHS = ("amyloid_risk", "amyloid", "centiloids", "tau", "severity", "expected
 
 @dataclass(frozen=True, repr=False)
 class Simulation:
-    """`truth` has a row for each person. It is kept apart so that no study can use it by
-    mistake."""
+    """`truth` has a row for each person. It is kept apart so that no study can use it."""
 
     tables: Tables
     truth: pd.DataFrame

@@ -45,11 +45,11 @@ class _Stream:
 
     def _slabs(self, positions: list[int]) -> Iterator[pa.Table]:
         """Given the whole file, the library would read far ahead of its parsing."""
-        above = self.lines_above
+        above, slab = self.lines_above, bytearray(SMALL_BYTES)
         with self.path.open("rb") as file:
-            while slab := file.read(SMALL_BYTES):
-                whole = slab.rfind(b"\n") + 1 or len(slab)
-                file.seek(whole - len(slab), io.SEEK_CUR)
+            while filled := file.readinto(slab):
+                whole = slab.rfind(b"\n", 0, filled) + 1 or filled
+                file.seek(whole - filled, io.SEEK_CUR)
                 lines = pa.BufferReader(pa.py_buffer(slab)[:whole])
                 yield pyarrow.csv.read_csv(lines, *self._options(positions, above, None))
                 above = 0
@@ -101,10 +101,8 @@ class _Stream:
                 ) from None
             raise CohortError(
                 f"{self.name}, row {ragged[0].number}: it has {ragged[0].actual_columns} fields, "
-                "but "
-                f"the header has {self.width}. Add or remove a separator ({self.separator!r}), or "
-                "put "
-                "quotes around a cell that holds one."
+                f"but the header has {self.width}. Add or remove a separator "
+                f"({self.separator!r}), or put quotes around a cell that holds one."
             ) from None
         if skipped:
             self.notes[:] = [

@@ -43,8 +43,7 @@ def read_frame(frame: pd.DataFrame, name: str) -> Table:
 
 
 def _sheet_text(cell: Any) -> str:
-    """A true 1.234 gains a zero, so that it is never taken for typed text with a thousands
-    point."""
+    """A true 1.234 gains a zero, so that it is not taken for text with a thousands point."""
     text = str(cell)
     return (
         text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text

@@ -166,8 +166,7 @@ def _mistakes(table: Floats, x: Floats, y: Floats) -> Floats:
 
 @kernel
 def _winnow(bins: Bins, y: Floats, weight: Floats) -> Flags:
-    """Keep the columns that a tree of half the rows uses, unless the other half does better
-    without."""
+    """Keep the columns that a tree of half the rows uses, unless they harm the other half."""
     tree, half, seen = (
         new_tree(len(bins.x), y.size, int64(0)),
         np.empty(y.size),
