@@ -79,6 +79,28 @@ def test_what_cannot_be_sized_gives_a_message():
         design(cohort(0), visits=[0, 5])
 
 
+@pytest.mark.parametrize("outcome", ["-change(score, 2)", "change(score, 2) < 1"])
+def test_decliners_are_selected_whichever_way_the_outcome_points(outcome):
+    run = prodroma.fit(cohort(0, link=0.6), outcome, predictors=["marker"], trial=TRIAL, **QUICK)
+    everyone, selected = run.results.main.trial.declines
+    assert selected.slope.low > everyone.slope.estimate
+
+
+def test_an_endpoint_without_noise_gets_no_size():
+    table = cohort(0).assign(clock=lambda t: t.years + t.marker)
+    trial = design(table, endpoint="clock")
+    assert trial.reason and trial.unenriched_per_arm.estimate is None
+
+
+def test_a_blood_marker_of_ones_own_may_point_either_way():
+    table = cohort(0, n=600).assign(amyloid_status=lambda t: t.id % 2 == 0)
+    blood = 2 * table.amyloid_status + np.random.default_rng(1).normal(size=600).repeat(3)
+    stages = {"where": "id >= 0", "blood": {"marker": "blood"}, "confirm": {}}
+    up, down = (design(table.assign(blood=sign * blood), funnel=stages).funnel for sign in (1, -1))
+    assert down.best.cost == pytest.approx(up.best.cost, rel=0.02)
+    assert down.best.cost < 0.9 * down.no_screening.cost
+
+
 def test_visits_after_the_trial_would_end_are_not_used():
     table = cohort(0)
     late = table[table.years == 2].assign(years=8, score=100.0)

@@ -86,8 +86,10 @@ def trial_answer(analysis: Analysis) -> list[str]:
             f"{screening_words(best)}: it approaches {best.counts['approach']:,.0f} people, "
             f"enrols {best.enrolled:,.0f} in total, costs {best.cost / 1e6:,.1f} million and "
             f"takes {best.years:.1f} years, against {plain.cost / 1e6:,.1f} million and "
-            f"{plain.years:.1f} years without screening. The cut-offs were picked on these data, "
-            "so expect to save less."
+            f"{plain.years:.1f} years without screening."
+            + f" Of those enrolled, {best.purity:.0%} would have amyloid." * (best.purity < 0.995)
+            + " The cut-offs were picked on these figures, so expect to save less."
+            * (best != plain)
         )
     return paragraphs
 

@@ -109,8 +109,11 @@ class Screening:
                 f"[trial.funnel.blood] marker must be a number that {LEAST_PASSING} people with "
                 f"amyloid and {LEAST_PASSING} without have."
             )
-        self._blood_sign = -1 if values.worse == "lower" else 1
-        return self._blood_sign * values.data[None, self.people]
+        marker = values.data[self.people]
+        # A marker outside the dictionary points whichever way it does in this cohort.
+        is_lower = np.median(marker[known & self.positive]) < np.median(marker[known])
+        self._blood_sign = -1 if (values.worse == "lower" if values.worse else is_lower) else 1
+        return self._blood_sign * marker[None]
 
     def _test(self, name: str, stage: Screen | None, scores: Floats | None) -> Test:
         if stage is None:

@@ -31,6 +31,8 @@ from prodroma.trials.power import Design
 from prodroma.validation.out_of_fold import OutOfFold
 
 LEAST_FOLLOWED = 10
+# In standard errors.
+BEYOND_DOUBT = 3
 # Simulating a larger trial takes long, and the normal approximation is then exact enough.
 MOST_SIMULATED = 3000
 MOST_SIMULATED_VISITS = 12
@@ -90,8 +92,8 @@ class Designer:
         if np.unique(reaching.person[reaching.time >= duration - self.slack]).size < LEAST_FOLLOWED:
             raise StudyError(
                 f"The trial lasts {duration:g} years, but fewer than {LEAST_FOLLOWED} eligible "
-                f"people have {self.options.endpoint} at about that time. Shorten [trial] visits: "
-                "decline is not extrapolated."
+                f"people have {self.options.endpoint} at about that time. Decline is not "
+                "extrapolated: give [trial] visits in years, ending where the cohort has a visit."
             )
         self.ageing = self._ageing()
         self.screening = (
@@ -132,17 +134,35 @@ class Designer:
             is_copy and abs(np.corrcoef(values.data[both], baseline[both])[0, 1]) > 0.999
         )
 
+    def _is_high_good(self, held: OutOfFold, scores: Scores, sign: int) -> bool:
+        """Whether a high outcome goes with less decline, as `change(mmse, 2)` and "stable" do.
+
+        The outcome is compared with the endpoint, never a prediction, so noise cannot gain by it.
+        """
+        target = self.plan.target
+        if target.task == "survival":
+            return False
+        outcome, decline = target.values.data[held.people], sign * scores.changes(held.y.size)
+        both = ~np.isnan(outcome + decline)
+        if both.sum() >= LEAST_FOLLOWED and np.ptp(outcome[both]) * np.ptp(decline[both]) > 0:
+            z = np.corrcoef(outcome[both], decline[both])[0, 1] * np.sqrt(both.sum())
+            if abs(z) > BEYOND_DOUBT:
+                return bool(z < 0)
+        return target.task == "number" and target.values.worse == "lower"
+
     def _enrichment(self, held: OutOfFold) -> Enrichment:
         assert held.ranks is not None
-        scores, target = self._scores(self.plan.population.members), self.plan.target
+        scores = self._scores(self.plan.population.members)
         trend = fitted(scores.model(held.y.size).fit(), "everyone").coefficients[1] - (
             self.ageing.estimate or 0
         )
         sign = {"higher": 1, "lower": -1}.get(self.endpoint.worse or "", 1 if trend > 0 else -1)
-        is_reversed = (
-            target.task == "number"
-            and {"higher": 1, "lower": -1}.get(target.values.worse or "", sign) < 0
-        )
+        is_reversed = self._is_high_good(held, scores, sign)
+        if is_reversed and self.options.selected == "positive":
+            raise DesignError(
+                f"Those with {self.plan.target.text} decline less than the rest. Make decline the "
+                "outcome, or give [trial] selected as a share."
+            )
         return Enrichment(
             scores=scores,
             ranks=1 - held.ranks if is_reversed else held.ranks,

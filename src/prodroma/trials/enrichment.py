@@ -21,6 +21,7 @@ DRAWS = 400
 STRETCH = 1.5**0.5
 LEAST_SELECTED = 20
 _ROUGHLY = 1e-3
+_EXACT = 1e-4
 
 
 class DesignError(ProdromaError):
@@ -39,6 +40,15 @@ class Scores(NamedTuple):
         if covariate is not None:
             terms += [covariate[self.person], covariate[self.person] * self.time]
         return MixedData(self.person, self.time, np.array(terms), self.value, np.arange(n_people))
+
+    def changes(self, n_people: int) -> Floats:
+        """Each person's last score minus their first; NaN without two. Visits are in order."""
+        people, first, counts = np.unique(self.person, return_index=True, return_counts=True)
+        changes = np.full(n_people, np.nan)
+        changes[people] = np.where(
+            counts > 1, self.value[first + counts - 1] - self.value[first], np.nan
+        )
+        return changes
 
     @property
     def later(self) -> "Scores":
@@ -78,13 +88,25 @@ class Enrichment:
         n = self.ranks.shape[1]
         self._all_visits = self.scores.model(n)
         whole = fitted(self._all_visits.fit(), "everyone")
+        if whole.within < _EXACT * self.scores.value.var():
+            raise DesignError(
+                "The endpoint follows an exact line in each person, as age does and no measured "
+                "score can. Check [trial] endpoint."
+            )
         self._all_visits.start_near(whole)
         self.uses_later = self.baseline_selects or self.baseline_admits
         compared = self.scores.later if self.uses_later else self.scores
         self._plain = compared.model(n)
         self._adjusted = [compared.model(n, rank - 0.5) for rank in self.ranks]
         self._within = whole.within if self.uses_later else 0.0
-        self.reference = fitted(self._plain.fit(within=self._within), "everyone after baseline")
+        reference = self._plain.fit(within=self._within)
+        if reference is None:
+            raise DesignError(
+                "The endpoint's baseline score helps to choose people, so slopes must come from "
+                "two later visits, which too few have. Leave it out of predictors and where, or "
+                "lengthen the trial."
+            )
+        self.reference = reference
         for data in (self._plain, *self._adjusted):
             data.start_near(self.reference)
         self.everyone = self.reference if self.baseline_admits else whole
