@@ -148,3 +148,12 @@ def test_recruitment_by_hand():
     assert recruitment(0, 1, 1, 0.5, **prices).cost == 8_000_000
     plan = recruitment(0.8, 0.4, 0.04, 0.5, **prices)
     assert_allclose([plan.prescreened, plan.scans, plan.cost], [5000, 1100, 4_600_000])
+
+
+def test_a_weight_counts_in_a_cutoff_as_repeating_the_person_would():
+    rng = np.random.default_rng(0)
+    positive, counts = rng.random(80) < 0.4, rng.integers(1, 5, 80)
+    score = (positive + rng.normal(size=80)).round(1)
+    rules = [CutoffRule("youden"), CutoffRule("prevalence"), CutoffRule("sensitivity", 0.8)]
+    repeated = choose_cutoffs(positive.repeat(counts), score.repeat(counts), rules)
+    np.testing.assert_allclose(choose_cutoffs(positive, score, rules, counts * 1.0), repeated)

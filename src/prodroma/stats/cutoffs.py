@@ -19,24 +19,30 @@ class CutoffRule:
     value: float = 0.5
 
 
-def choose_cutoffs(positive: Flags, score: Floats, rules: Sequence[CutoffRule]) -> Floats:
+def choose_cutoffs(
+    positive: Flags, score: Floats, rules: Sequence[CutoffRule], weight: Floats | None = None
+) -> Floats:
     """One cut-off for each rule, midway between observed scores; the lowest wins a tie."""
     if all(rule.aim == "fixed" for rule in rules):
         return np.array([rule.value for rule in rules])
-    seen = np.unique(score)
+    weight = np.ones(score.size) if weight is None else weight
+    seen, place = np.unique(score, return_inverse=True)
     candidates = np.concatenate(
         [seen[:1], (seen[:-1] + seen[1:]) / 2, np.nextafter(seen[-1:], np.inf)]
     )
-    positives, negatives = np.sort(score[positive]), np.sort(score[~positive])
-    sensitivity = 1 - np.searchsorted(positives, candidates) / max(positives.size, 1)
-    specificity = np.searchsorted(negatives, candidates) / max(negatives.size, 1)
+
+    def share_below(members: Flags) -> Floats:
+        below = np.append(0, np.cumsum(np.bincount(place, weight * members)))
+        return below / (below[-1] or 1)
+
+    sensitivity, specificity = 1 - share_below(positive), share_below(~positive)
 
     def choose(rule: CutoffRule) -> float:
         match rule.aim:
             case "fixed":
                 return rule.value
             case "prevalence":
-                return float(positive.mean())
+                return float(np.average(positive, weights=weight))
             case "youden":
                 index = np.argmax(np.round(sensitivity + specificity, 12))
             case "harmonic_mean":

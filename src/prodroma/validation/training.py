@@ -88,7 +88,9 @@ def _choice(fold: Fold, search: Search) -> Choice:
     if all(rule.aim == "fixed" for rule in rules):
         cutoffs = np.array([rule.value for rule in rules])
     else:
-        cutoffs = choose_cutoffs(search.y == 1, _training_scores(fold, search), rules)
+        cutoffs = choose_cutoffs(
+            search.y == 1, _training_scores(fold, search), rules, search.weight
+        )
     columns = np.concatenate([fold.reductions[winner.view].columns for winner in winners])
     return Choice(
         learners=tuple(winner.learner.name for winner in winners),
