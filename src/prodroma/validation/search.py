@@ -157,7 +157,13 @@ class Search:
         hopeful = mean - mean[leader] <= HOPELESS * standard_errors(loss, loss[leader], share)
         places = np.argsort(np.minimum.reduceat(mean.round(12), starts), kind="stable")
         places = places[np.logical_or.reduceat(hopeful, starts)[places]]
-        kept = np.sort(places[: max(FINALISTS, round(SURVIVING * len(arms)))])
+        # The rest must beat the simplest learner to be chosen. Were it dropped, luck would win.
+        standard = [
+            index
+            for index, arm in enumerate(arms)
+            if arm.learner is self.learners[0] and arm.learner.rigid
+        ]
+        kept = sorted({*places[: max(FINALISTS, round(SURVIVING * len(arms)))], *standard})
         return [arms[index] for index in kept], np.split(loss @ share, starts[1:])
 
     def _pick(self, arms: list[Arm]) -> list[Candidate]:

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -43,16 +43,25 @@ class _Stream:
                 return self.lines_above + 1 + np.arange(read.num_rows), read.columns
         return self._line_by_line(positions)
 
-    def _slabs(self, positions: list[int]) -> Iterator[pa.Table]:
+    def _slabs(self, positions: list[int]) -> list[pa.Table]:
         """Given the whole file, the library would read far ahead of its parsing."""
-        above, slab = self.lines_above, bytearray(SMALL_BYTES)
+        edges, size = [0], self.path.stat().st_size
         with self.path.open("rb") as file:
-            while filled := file.readinto(slab):
-                whole = slab.rfind(b"\n", 0, filled) + 1 or filled
-                file.seek(whole - filled, io.SEEK_CUR)
-                lines = pa.BufferReader(pa.py_buffer(slab)[:whole])
-                yield pyarrow.csv.read_csv(lines, *self._options(positions, above, None))
-                above = 0
+            while edges[-1] < size:
+                file.seek(edges[-1] + SMALL_BYTES)
+                file.readline()
+                edges.append(min(file.tell(), size))
+
+        def parse(start: int, end: int) -> pa.Table:
+            with pa.OSFile(str(self.path)) as file:
+                file.seek(start)
+                lines = pa.BufferReader(file.read_buffer(end - start))
+            above = 0 if start else self.lines_above
+            return pyarrow.csv.read_csv(lines, *self._options(positions, above, None))
+
+        # One slab is read while the other is parsed.
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(parse, edges, edges[1:]))
 
     def _options(self, positions: list[int], above: int, on_odd_row: Any) -> tuple[Any, Any, Any]:
         names, is_careful = [str(position) for position in range(self.width)], bool(on_odd_row)
