@@ -185,3 +185,20 @@ def test_components_match_scikit_learn():
     ours, everything = principal_components(x.T, np.arange(6), (0.9, 1.0))
     assert_allclose(np.abs(ours.apply(x.T)), np.abs(PCA(0.9).fit_transform(x).T), atol=1e-8)
     assert everything.size == 6
+
+
+def test_the_race_never_drops_the_simplest_learner():
+    """Thirty prefixes of three learners, judged at first on the accuracy of a dozen people."""
+    learners = tuple(LEARNERS[name]({}) for name in ("glm", "rpart", "knn"))
+    chosen = Procedure(learners, select="forward_aic", tune_for="accuracy")
+    winners = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        data = Dataset.plain(rng.normal(size=(60, 30)), np.arange(60) % 2.0)
+        racing, full = (
+            train(replace(chosen, search=search), data, seed).choice for search in ("race", "grid")
+        )
+        winners.append((racing.learners, full.learners))
+    assert sum(racing == ("glm",) for racing, _ in winners) >= sum(
+        full == ("glm",) for _, full in winners
+    )

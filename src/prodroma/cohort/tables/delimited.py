@@ -22,6 +22,7 @@ from prodroma.errors import CohortError
 
 SAMPLE_BYTES = 4 << 20
 SMALL_BYTES = 16 << 20
+MOST_SLABS_AT_ONCE = 8
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
 
 
@@ -36,7 +37,7 @@ class _Stream:
     notes: list[str]
 
     def __call__(self, positions: list[int]) -> tuple[Ints, list[pa.ChunkedArray]]:
-        # Threads cannot number an odd row, so a file that has one is read again without them.
+        # A slab cannot number an odd row, so a file that has one is read again in one pass.
         with suppress(pa.ArrowInvalid, UnicodeError):
             if self.path.stat().st_size > SMALL_BYTES and self.encoding != "utf_16":
                 read = pa.concat_tables(self._slabs(positions))
@@ -59,8 +60,7 @@ class _Stream:
             above = 0 if start else self.lines_above
             return pyarrow.csv.read_csv(lines, *self._options(positions, above, None))
 
-        # One slab is read while the other is parsed.
-        with ThreadPoolExecutor(2) as pool:
+        with ThreadPoolExecutor(min(pa.cpu_count(), MOST_SLABS_AT_ONCE)) as pool:
             return list(pool.map(parse, edges, edges[1:]))
 
     def _options(self, positions: list[int], above: int, on_odd_row: Any) -> tuple[Any, Any, Any]:
@@ -71,7 +71,7 @@ class _Stream:
                 column_names=names,
                 skip_rows=above,
                 encoding=self.encoding,
-                use_threads=not is_careful,
+                use_threads=False,
                 block_size=1 << 20,
             ),
             pyarrow.csv.ParseOptions(
