@@ -131,8 +131,8 @@ def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
     return [(line, row) for line, row in rows if any(row)]
 
 
-def _header_words(rows: list[tuple[int, list[str]]]) -> int:
-    return len(rows[find_header([row for _, row in rows[:ROWS_SEARCHED]])][1]) if rows else 0
+def _header(rows: list[tuple[int, list[str]]]) -> list[str]:
+    return rows[find_header([row for _, row in rows[:ROWS_SEARCHED]])][1] if rows else []
 
 
 def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
@@ -157,9 +157,14 @@ def read_delimited(path: Path, name: str) -> list[Table]:
         raise CohortError(f"{name} is not a text table. Save it as CSV or Excel.")
     text = str(guess)
     splits = {separator: _split(text, separator) for separator in ";\t|,"}
-    # The right separator cuts the header as it does the rows. Commas come last: numbers hold them.
-    widths = {each: (_header_words(rows), _usual_width(rows)) for each, rows in splits.items()}
-    fitting = (each for each, (header, usual) in widths.items() if header == usual > 1)
+    # The right separator cuts the header as it does the rows, and never inside quotes.
+    # Commas come last: numbers hold them.
+    widths = {each: (len(_header(rows)), _usual_width(rows)) for each, rows in splits.items()}
+    fitting = (
+        each
+        for each, (header, usual) in widths.items()
+        if header == usual > 1 and not any(',"' in cell for cell in _header(splits[each]))
+    )
     separator = next(fitting, max(widths, key=lambda each: min(widths[each])))
     if not (rows := splits[separator]):
         raise CohortError(f"{name} is empty. It needs a row of column names, then the people.")
