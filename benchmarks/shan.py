@@ -1,7 +1,7 @@
 """The shan-2021 recipe on 720 simulated people: its time and memory, and what racing costs.
 
 python benchmarks/shan.py        the default run
-python benchmarks/shan.py grid   racing against the full grid, on new people (about 8 minutes)
+python benchmarks/shan.py grid   racing against the full grid, on new people (about 6 minutes)
 """
 
 import json
