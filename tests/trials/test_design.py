@@ -133,6 +133,14 @@ def test_a_funnel_from_stated_accuracy():
     assert plain.counts["confirm"] == pytest.approx(plain.enrolled / 0.3)
 
 
+def test_the_funnels_best_design_is_simulated_too():
+    stages = {"prevalence": 0.5, "blood": {"sensitivity": 0.95, "specificity": 0.92}}
+    trial = design(cohort(0, link=0.6, n=1500), funnel=stages, simulation={"trials": 800})
+    best, check = trial.funnel.best, trial.funnel_simulation
+    assert 0.9 < best.purity < 0.95 and check.per_arm == pytest.approx(best.enrolled / 2, abs=1)
+    assert 0.73 < check.power.share < 0.87 and check.type_one_error.share < 0.08
+
+
 def test_the_demo_shows_the_whole_chain(tmp_path, cli):
     code, printed, _ = cli("demo", "trial", "-o", tmp_path)
     trial = json.loads((tmp_path / "results.json").read_text("utf-8"))["analyses"][0]["trial"]

@@ -212,8 +212,9 @@ def trial_tables(results: Results) -> Iterator[Table]:
     )
     yield table(
         "trial_simulation",
-        "Simulated trials of the selected",
+        "Simulated trials",
         {
+            "Design": "",
             f"People {arm}": ",d",
             "Drawn from": "",
             "Analysis by": "",
@@ -226,6 +227,7 @@ def trial_tables(results: Results) -> Iterator[Table]:
         },
         lambda t: [
             [
+                "Best of the funnel" if c.design == "funnel" else "Selected",
                 c.per_arm,
                 c.source,
                 c.analysis,
@@ -236,7 +238,7 @@ def trial_tables(results: Results) -> Iterator[Table]:
                 c.type_one_error.error,
                 c.power.failed + c.type_one_error.failed,
             ]
-            for c in filter(None, [t.simulation])
+            for c in filter(None, [t.simulation, t.funnel_simulation])
         ],
     )
     yield table(

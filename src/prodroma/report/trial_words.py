@@ -6,7 +6,7 @@ from prodroma.report.numbers import number
 from prodroma.report.wording import listing
 from prodroma.stats.estimate import Estimate
 from prodroma.study.results import Analysis
-from prodroma.study.trial_results import ScreeningDesign, TrialResults
+from prodroma.study.trial_results import Checked, ScreeningDesign, TrialResults
 
 STAGE_NAMES = {
     "approach": "Approached",
@@ -142,9 +142,26 @@ def protocol_paragraph(analysis: Analysis) -> list[str]:
             "estimated from later visits only; the trial must measure its baseline afresh after "
             "screening."
         )
-    if check := trial.simulation:
-        sentences.append(
-            f"In {check.trials:,} simulated trials, power was {check.power.share:.1%} and type I "
-            f"error {check.type_one_error.share:.1%}."
-        )
-    return [" ".join(sentences)]
+    sentences += _simulated(trial.simulation)
+    return [" ".join(sentences), *_funnel_paragraph(trial)]
+
+
+def _funnel_paragraph(trial: TrialResults) -> list[str]:
+    if not trial.funnel:
+        return []
+    best = trial.funnel.best
+    words = (
+        f"With {screening_words(best)} instead, the same trial approaches "
+        f"{best.counts['approach']:,.0f} people and enrols {best.enrolled:,.0f} in total, of whom "
+        f"{best.purity:.0%} have amyloid; the size allows for the rest gaining nothing."
+    )
+    return [" ".join([words, *_simulated(trial.funnel_simulation)])]
+
+
+def _simulated(check: Checked | None) -> list[str]:
+    if check is None:
+        return []
+    return [
+        f"In {check.trials:,} simulated trials, power was {check.power.share:.1%} and type I "
+        f"error {check.type_one_error.share:.1%}."
+    ]

@@ -16,7 +16,14 @@ from prodroma.stats.mixed import MixedModel
 from prodroma.study.plan import Plan
 from prodroma.study.schema import Study
 from prodroma.study.screening import Screening
-from prodroma.study.trial_results import Checked, Decline, Exclusion, Scenario, TrialResults
+from prodroma.study.trial_results import (
+    Checked,
+    Decline,
+    Exclusion,
+    Scenario,
+    ScreeningDesign,
+    TrialResults,
+)
 from prodroma.trials import simulation
 from prodroma.trials.enrichment import (
     DESIGNS,
@@ -61,6 +68,13 @@ def on_placebo(study: Study, cohort: Cohort) -> Study:
 
 def _slope(model: MixedModel) -> Estimate:
     return Estimate.normal(model.coefficients[1], model.covariance[1, 1])
+
+
+def _typical(groups: list[MixedModel]) -> MixedModel:
+    """The mean over repeats."""
+    parts = ("coefficients", "covariance", "between", "within")
+    means = {part: np.mean([getattr(group, part) for group in groups], axis=0) for part in parts}
+    return replace(groups[0], **means)
 
 
 class Designer:
@@ -208,13 +222,7 @@ class Designer:
             float(selected.mean()),
         )
         groups = [fitted(enrichment.group(members), "those selected") for members in selected]
-        typical = replace(
-            groups[0],
-            **{
-                part: np.mean([getattr(g, part) for g in groups], axis=0)
-                for part in ("coefficients", "covariance", "between", "within")
-            },
-        )
+        typical = _typical(groups)
         at_visits = self._at_visits()[held.people]
         results.declines = [
             self._decline("Everyone", enrichment.everyone, at_visits, np.ones(held.y.size)),
@@ -222,12 +230,22 @@ class Designer:
         ]
         results.exclusions = self._exclusions(held, 1 - selected.mean(axis=0))
         if in_full:
-            results.simulation = self._simulate(
-                results, typical, effects[0, 2], at_visits[np.nonzero(selected)[1]]
-            )
+            real, size = at_visits[np.nonzero(selected)[1]], results.enriched_per_arm.estimate
+            results.simulation = self._simulate("enriched", size, typical, effects[0, 2], real)
             if self.screening and results.unenriched_per_arm.estimate:
                 results.funnel = self.screening.optimise(enrichment, held.people)
+                results.funnel_simulation = self._check(results.funnel.best, enrichment, at_visits)
         return results
+
+    def _check(self, best: ScreeningDesign, enrichment: Enrichment, real: Floats) -> Checked | None:
+        """Those enrolled without amyloid dilute the effect."""
+        selected = enrichment.ranks >= 1 - best.selected
+        groups = [fitted(enrichment.group(members), "those selected") for members in selected]
+        effect = best.purity * float(np.mean([enrichment.effect_of(group) for group in groups]))
+        per_arm = np.ceil(round(best.enrolled / (1 + self.trial.ratio), 6))
+        return self._simulate(
+            "funnel", per_arm, _typical(groups), effect, real[np.nonzero(selected)[1]]
+        )
 
     def _add_sizes(self, results: TrialResults, effects: Floats, draws: Floats) -> None:
         for kind, words in enumerate(("proportional", "absolute")):
@@ -308,13 +326,9 @@ class Designer:
         return rows
 
     def _simulate(
-        self, results: TrialResults, model: MixedModel, effect: float, real: Floats
+        self, design: str, per_arm: float | None, model: MixedModel, effect: float, real: Floats
     ) -> Checked | None:
-        options, per_arm, visits = (
-            self.options.simulation,
-            results.enriched_per_arm.estimate,
-            np.array(self.trial.visits),
-        )
+        options, visits = self.options.simulation, np.array(self.trial.visits)
         method = options.analysis or self.trial.analysis
         if not (options.trials and per_arm):
             return None
@@ -345,7 +359,7 @@ class Designer:
             for number, each in enumerate((difference, 0.0))
         )
         return Checked(
-            design="enriched",
+            design=design,
             per_arm=int(per_arm),
             source=options.source,
             analysis=method,

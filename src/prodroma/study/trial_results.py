@@ -93,4 +93,5 @@ class TrialResults(BaseModel):
     declines: list[Decline] = []
     exclusions: list[Exclusion] = []
     simulation: Checked | None = None
+    funnel_simulation: Checked | None = None
     funnel: FunnelResults | None = None
