@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from prodroma.api.models import load_model as load_model
     from prodroma.api.models import predict as predict
     from prodroma.api.models import validate as validate
+    from prodroma.api.mri import mri_grade as mri_grade
+    from prodroma.api.mri import mri_library as mri_library
     from prodroma.api.opening import inspect as inspect
     from prodroma.api.planning import power as power
     from prodroma.api.simulating import simulate as simulate
@@ -29,6 +31,8 @@ _HOMES = {
     "load_model": "models",
     "predict": "models",
     "validate": "models",
+    "mri_grade": "mri",
+    "mri_library": "mri",
     "inspect": "opening",
     "power": "planning",
     "simulate": "simulating",

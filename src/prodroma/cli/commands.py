@@ -9,6 +9,20 @@ import typer
 from typer import Argument, Option
 
 import prodroma
+from prodroma.cli import mri
+from prodroma.cli.options import (
+    Csv,
+    Data,
+    Folder,
+    Id,
+    Jobs,
+    ModelPath,
+    Scheduler,
+    Settings,
+    Time,
+    Where,
+    Which,
+)
 from prodroma.errors import CohortError, StudyError
 
 app = typer.Typer(
@@ -22,21 +36,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Data = Annotated[list[Path], Argument(help="Tables, folders or zips of tables.")]
-ModelPath = Annotated[Path, Argument(help="A model file, or the folder of a run.")]
-Folder = Annotated[Path, Option("--output", "-o", help="The folder for the results.")]
-Csv = Annotated[Path | None, Option("--output", "-o", help="A CSV file; by default, print it.")]
-Id = Annotated[str | None, Option("--id", help="The column that identifies people.")]
-Time = Annotated[str | None, Option(help="The column of visit times, dates or codes.")]
-Where = Annotated[str | None, Option(help="Who is scored, such as \"diagnosis == 'mci'\".")]
-Jobs = Annotated[int | None, Option(help="Processes to use; by default, one for each core.")]
-Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler.")]
-Which = Annotated[str | None, Option(help="Which of a run's models; by default, the first.")]
-Settings = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="A key of a study file, such as amyloid.cutoff=600."),
-]
+app.add_typer(mri.app, name="mri")
 
 
 def _split(text: str | None) -> list[str] | None:

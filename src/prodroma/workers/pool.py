@@ -70,6 +70,8 @@ class Workers:
     scheduler: str | None = None
     journal: Path | None = None
     progress: bool = True
+    doing: str = "Fitting"
+    unit: str = "fit"
 
     def run(self, tasks: Sequence[Task]) -> list[Any]:
         """The results, in the order of the tasks."""
@@ -82,15 +84,18 @@ class Workers:
                             journal.entries[task.key]
                         )
             if results and self.progress:
-                print(f"Resuming: {len(results)} of {len(tasks)} fits are done.", file=sys.stderr)
+                print(
+                    f"Resuming: {len(results)} of {len(tasks)} {self.unit}s are done.",
+                    file=sys.stderr,
+                )
             # A stride mixes cheap and dear tasks, so that the time left is a fair guess early on.
             order = sorted(
                 set(range(len(tasks))) - set(results), key=lambda i: (i * 0.6180339887) % 1
             )
             with tqdm(
                 self._dispatch(deque((index, tasks[index]) for index in order)),
-                desc="Fitting",
-                unit="fit",
+                desc=self.doing,
+                unit=self.unit,
                 total=len(tasks),
                 initial=len(results),
                 disable=not self.progress,

@@ -1,0 +1,1 @@
+"""Building a library of labelled scans, and grading scans against it."""
