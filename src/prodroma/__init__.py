@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from prodroma.errors import ProdromaError as ProdromaError
 
 if TYPE_CHECKING:
+    from prodroma.api.calculating import calculate as calculate
+    from prodroma.api.calculating import questions as questions
     from prodroma.api.demos import demo as demo
     from prodroma.api.folder import Run as Run
     from prodroma.api.forecasting import forecast as forecast
@@ -18,13 +20,18 @@ if TYPE_CHECKING:
     from prodroma.api.mri import mri_grade as mri_grade
     from prodroma.api.mri import mri_library as mri_library
     from prodroma.api.opening import inspect as inspect
+    from prodroma.api.planner import plan as plan
     from prodroma.api.planning import power as power
+    from prodroma.api.risks import risk as risk
     from prodroma.api.simulating import simulate as simulate
     from prodroma.api.studies import fit as fit
     from prodroma.api.studies import init as init
     from prodroma.api.studies import run as run
+    from prodroma.web.server import serve as serve
 
 _HOMES = {
+    "calculate": "calculating",
+    "questions": "calculating",
     "demo": "demos",
     "Run": "folder",
     "forecast": "forecasting",
@@ -34,7 +41,9 @@ _HOMES = {
     "mri_grade": "mri",
     "mri_library": "mri",
     "inspect": "opening",
+    "plan": "planner",
     "power": "planning",
+    "risk": "risks",
     "simulate": "simulating",
     "fit": "studies",
     "init": "studies",
@@ -45,10 +54,12 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("prodroma")
+    if name == "serve":
+        return import_module("prodroma.web.server").serve
     if name not in _HOMES:
         raise AttributeError(f"module 'prodroma' has no attribute {name!r}")
     return getattr(import_module(f"prodroma.api.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "ProdromaError"]
+    return [*_HOMES, "ProdromaError", "serve"]

@@ -28,6 +28,10 @@ class ModelError(ProdromaError):
     """A model file is damaged, or cannot be applied to the table at hand."""
 
 
+class ScanError(ProdromaError):
+    """A scan, label map or MRI library cannot be read or used."""
+
+
 class OutputError(ProdromaError):
     """Results cannot be written where they were asked for."""
 

@@ -1,5 +1,6 @@
 """A finished run, and the folder that it is written to."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -7,7 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from prodroma.files import PRIVATE, RESULTS
+from prodroma.errors import StudyError
+from prodroma.files import PRIVATE, RESULTS, Folder
 from prodroma.models.model import Model
 from prodroma.report.table import to_csv
 from prodroma.study.outputs import Outputs
@@ -77,3 +79,16 @@ class Run:
             f'<iframe sandbox title="Report" srcdoc="{page}" '
             'style="width:100%;height:720px;border:0"></iframe>'
         )
+
+
+def load_results(run: Run | str | os.PathLike[str]) -> Results:
+    """The aggregates of a run, or of the folder that it was written to."""
+    if isinstance(run, Run):
+        return run.results
+    Folder(Path(run)).settle()
+    try:
+        return Results.model_validate_json((Path(run) / RESULTS).read_bytes())
+    except (OSError, ValueError):
+        raise StudyError(
+            f"{run} has no readable {RESULTS}. Give the folder of a finished run."
+        ) from None

@@ -16,11 +16,15 @@ from prodroma.cohort.tables.discovery import Data, discover
 from prodroma.errors import ModelError, nearest
 from prodroma.files import RESULTS, Folder, write_file
 from prodroma.models.applying import cohort_for
+from prodroma.models.approximation import approximation, approximation_names
 from prodroma.models.contributions import contributions
 from prodroma.models.inputs import encode
 from prodroma.models.model import Model, read_model
 from prodroma.models.scoring import Scores, score
+from prodroma.models.typed import TypedModel
+from prodroma.report.notices import FOR_RESEARCH
 from prodroma.report.table import to_csv
+from prodroma.study.file import read_toml
 from prodroma.study.keys import check
 from prodroma.study.schema import Costs, ReportOptions
 
@@ -59,6 +63,10 @@ def locate(source: ModelSource, analysis: str | None) -> tuple[Model, list[Path]
             source.folder / RESULTS
         ] if source.folder else []
     path = Path(source)
+    if str(source) in approximation_names():
+        return approximation(str(source)), []
+    if path.suffix.lower() == ".toml" and path.is_file():
+        return check(TypedModel, read_toml(path, is_pasted=True), str(path)).as_model(), [path]
     if not path.is_dir():
         return read_model(path), [path]
     Folder(path).settle()
@@ -76,7 +84,10 @@ def locate(source: ModelSource, analysis: str | None) -> tuple[Model, list[Path]
 
 
 def load_model(source: ModelSource, analysis: str | None = None) -> Model:
-    """From a model file, a run's folder or a run. The study's first analysis is the default."""
+    """From a model file, typed coefficients (.toml), an approximation's name, a run or its folder.
+
+    Of a run's models, the study's first is the default.
+    """
     return locate(source, analysis)[0]
 
 
@@ -122,6 +133,8 @@ def predict(
         for each, share in zip(part.inputs, shares, strict=True):
             table.loc[people, f"contribution_{each.expression.strip('`')}"] = share
     table["notes"] = _notes(scores)
+    if found.published:
+        table["model"], table.attrs["source"] = found.name, f"{found.published} {FOR_RESEARCH}"
     if found.simulated or cohort.simulated:
         table["simulated"] = "yes"
     if output is not None:

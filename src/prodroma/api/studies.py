@@ -23,7 +23,7 @@ from prodroma.study.plan import Planner
 from prodroma.study.recipe import load_recipe
 from prodroma.study.run import run_study
 from prodroma.study.schema import Study
-from prodroma.workers.pool import Workers
+from prodroma.workers.pool import Progress, Workers
 
 Place = str | os.PathLike[str]
 STUDY = "study.toml"
@@ -65,7 +65,11 @@ class Request:
         return files | {STUDY: to_toml(stated, self.comments)}
 
     def run(
-        self, output: Place | None, jobs: int | None, scheduler: str | None, progress: bool = True
+        self,
+        output: Place | None,
+        jobs: int | None,
+        scheduler: str | None,
+        progress: Progress = True,
     ) -> Run:
         if jobs is not None and jobs < 1:
             raise StudyError("jobs must be 1 or more. Leave it out to use every core.")
@@ -119,7 +123,7 @@ def fit(
     output: Place | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    progress: bool = True,
+    progress: Progress = True,
     **keys: Any,
 ) -> Run:
     """Build a model and validate it. Nothing is written without `output`.
@@ -146,9 +150,12 @@ def run(
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> Run:
-    """Run a study file, or the same keys as a dictionary, whose `data` may hold DataFrames."""
+    """Run a study file, or the same keys as a dictionary, whose `data` may hold DataFrames.
+
+    `progress` may be a function, which is called with the fits done and their total.
+    """
     if isinstance(study, Mapping):
         stated = merged({}, study)
         return Request(stated, as_list(stated.pop("data", []))).run(
@@ -193,6 +200,18 @@ def from_recipe(
         [*notes, *skipped, *(n for p in plans if p.jobs for n in p.analysis.notes)]
     )
     return request, None
+
+
+def draft(data: Data, folder: Path, keys: Mapping[str, Any], recipe: str | None = None) -> bytes:
+    """The text of a study file in `folder`, once it is known that the study can start."""
+    if recipe:
+        request, problem = from_recipe(recipe, data, keys)
+        if problem:
+            raise problem
+    else:
+        request = Request(merged({}, keys), as_list(data))
+        Planner(request.study, _open(request.study, request.sources), {}).plans()
+    return request.files(folder)[STUDY]
 
 
 def init(

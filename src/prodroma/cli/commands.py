@@ -1,7 +1,9 @@
 """Each command hands its arguments to its Python twin. Heavy imports wait until one runs."""
 
 import re
+import signal
 import sys
+from json import dumps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +18,7 @@ from prodroma.cli.options import (
     Folder,
     Id,
     Jobs,
+    Json,
     ModelPath,
     Scheduler,
     Settings,
@@ -72,6 +75,10 @@ def _show(run: "prodroma.Run") -> None:
     print_run(run)
 
 
+def _print(found: Any, as_json: bool) -> None:
+    print(dumps(found.model_dump(mode="json"), indent=1) if as_json else found)
+
+
 def _version(asked: bool) -> None:
     if asked:
         print(prodroma.__version__)
@@ -104,7 +111,7 @@ def demo(
 @app.command()
 def inspect(
     data: Data,
-    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    json: Json = False,
     id: Id = None,
     time: Time = None,
     settings: Settings = None,
@@ -190,6 +197,8 @@ def _deliver(table: Any, output: Path | None) -> None:
         sys.stdout.buffer.write(to_csv(table).removeprefix(b"\xef\xbb\xbf"))
     else:
         print(f"Wrote {len(table):,} rows to {output}.")
+    if source := table.attrs.get("source"):
+        print(source, file=sys.stderr)
     counts = table["notes"][table["notes"] != ""].str.split("; ").explode().value_counts()
     for note, count in counts.items():
         print(f"Note, for {count:,} of {len(table):,}: {note}", file=sys.stderr)
@@ -306,10 +315,99 @@ def power(
     adjustment: Annotated[
         float, Option(help="The share of slope variance that covariates explain.")
     ] = 0.0,
-    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    json: Json = False,
 ) -> None:
     """Size, power or detectable effect, from typed figures."""
     options = {name: value for name, value in locals().items() if name != "json"}
     options["visits"] = _numbers("--visits", visits)
-    found = prodroma.power(**options)
-    print(found.model_dump_json(indent=1) if json else found)
+    _print(prodroma.power(**options), json)
+
+
+@app.command()
+def plan(
+    run: Annotated[Path | None, Argument(help="A run with a trial, to start from.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="An assumption, such as risk_cutoff=0.6."),
+    ] = None,
+    analysis: Annotated[str | None, Option(help="Which of the run's analyses.")] = None,
+    json: Json = False,
+) -> None:
+    """A trial's size, screening funnel and cost, from stated figures."""
+    _print(prodroma.plan(run, analysis, **_keys(settings)), json)
+
+
+@app.command()
+def risk(
+    age: Annotated[str, Option(metavar="YEARS", help="From 50 to 90.")],
+    stage: Annotated[str, Option(help="normal, mci or ad_dementia.")],
+    apoe: Annotated[
+        str | None, Option(help="A genotype such as 3/4; carrier, non-carrier or unknown.")
+    ] = None,
+    blood_test: Annotated[
+        str | None, Option(help="elecsys-ptau217, elecsys-ptau181, or a file with your own test.")
+    ] = None,
+    blood_result: Annotated[str | None, Option(help="negative, intermediate or positive.")] = None,
+    setting: Annotated[
+        str | None, Option(help="primary or specialist, for a test studied in only one.")
+    ] = None,
+    approximation: Annotated[
+        bool,
+        Option(
+            "--approximation",
+            help="Use an approximation from Table 1 of Palmqvist et al. (2019), with one score, "
+            "in place of the prevalence table. It is not the authors' model.",
+        ),
+    ] = False,
+    recall_errors: Annotated[
+        str | None, Option(metavar="0-10", help="Errors in the ADAS-cog delayed recall.")
+    ] = None,
+    mmse_subscore: Annotated[
+        str | None, Option(metavar="0-13", help="MMSE orientation and memory, not the total.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """The probability of amyloid from published figures, with no cohort."""
+    options = {name: value for name, value in locals().items() if name != "json"}
+    _print(prodroma.risk(**options), json)
+
+
+@app.command()
+def serve(
+    models: Annotated[
+        list[Path] | None, Argument(help="Models, or folders of runs, to offer as calculators.")
+    ] = None,
+    calculator: Annotated[
+        Path | None,
+        Option(
+            metavar="MODEL", help="Serve only this model's calculator, to anyone who can reach it."
+        ),
+    ] = None,
+    analysis: Which = None,
+    blood_test: Annotated[
+        list[Path] | None, Option(help="A file with your own blood test; may be repeated.")
+    ] = None,
+    workspace: Annotated[Path, Option(help="Where uploads and results are kept.")] = Path(
+        "prodroma-workspace"
+    ),
+    host: Annotated[str, Option(help="Only --calculator may use another.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="By default, any that is free.")] = 0,
+    allow_host: Annotated[
+        list[str] | None, Option(help="A name that the calculator is reached by; may be repeated.")
+    ] = None,
+    browser: Annotated[bool, Option(help="Whether to open the browser.")] = True,
+) -> None:
+    """Start the web app on this machine, and open it in the browser."""
+    # So that being told to end tidies up as Ctrl+C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    prodroma.serve(
+        models or (),
+        calculator=calculator,
+        analysis=analysis,
+        blood_tests=blood_test or (),
+        workspace=workspace,
+        host=host,
+        port=port,
+        allowed_hosts=allow_host or (),
+        browser=browser,
+    )

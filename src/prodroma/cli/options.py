@@ -6,9 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 Data = Annotated[list[Path], Argument(help="Tables, folders or zips of tables.")]
-ModelPath = Annotated[Path, Argument(help="A model file, or the folder of a run.")]
+ModelPath = Annotated[Path, Argument(help="A model file, typed coefficients, or a run's folder.")]
 Folder = Annotated[Path, Option("--output", "-o", help="The folder for the results.")]
 Csv = Annotated[Path | None, Option("--output", "-o", help="A CSV file; by default, print it.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Id = Annotated[str | None, Option("--id", help="The column that identifies people.")]
 Time = Annotated[str | None, Option(help="The column of visit times, dates or codes.")]
 Where = Annotated[str | None, Option(help="Who is scored, such as \"diagnosis == 'mci'\".")]

@@ -1,8 +1,9 @@
 """A model's predictors, and their coding as columns."""
 
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
+import pandas as pd
 
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.cohort.cohort import Cohort
@@ -10,7 +11,21 @@ from prodroma.cohort.dictionary import variables
 from prodroma.cohort.grouping import coarse, levels_of
 from prodroma.cohort.specs import Strict
 from prodroma.errors import ModelError
-from prodroma.expressions.values import Direction, Values
+from prodroma.expressions.values import Direction, Values, Visits
+
+
+class People(Protocol):
+    """Whom a model is applied to: a cohort, or one person whose values were typed in."""
+
+    visits: Visits
+
+    @property
+    def ids(self) -> pd.Index: ...
+    @property
+    def name(self) -> str: ...
+    def evaluate(self, text: str, by_visit: bool = False) -> Values: ...
+    def condition(self, text: str) -> Values: ...
+    def has_all(self, text: str) -> bool: ...
 
 
 class Input(Strict):
@@ -78,7 +93,7 @@ def predictor_of(inputs: tuple[Input, ...]) -> Ints:
     return np.repeat(np.arange(len(inputs)), [len(each.column_labels) for each in inputs])
 
 
-def encode(inputs: tuple[Input, ...], cohort: Cohort, people: Ints) -> Floats:
+def encode(inputs: tuple[Input, ...], cohort: People, people: Ints) -> Floats:
     """As (columns, people)."""
     columns = [
         each.columns(each.positions(cohort.evaluate(each.expression))[people]) for each in inputs

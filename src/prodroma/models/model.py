@@ -12,6 +12,7 @@ from prodroma.errors import ModelError
 from prodroma.learners.base import Task
 from prodroma.learners.linear import Linear
 from prodroma.models.inputs import Input, predictor_of
+from prodroma.models.published import Source
 from prodroma.models.trajectory import Trajectory
 from prodroma.stats.calibration import ObservedRate, Recalibration
 from prodroma.stats.conformal import Conformal
@@ -58,6 +59,20 @@ class Scale(Strict):
     baseline: str | None = None
 
 
+class Curve(Strict):
+    """Among held-out people, when those at or above each cut-off are called positive."""
+
+    cutoffs: tuple[float, ...] = Field(min_length=1)
+    sensitivity: tuple[float, ...]
+    specificity: tuple[float, ...]
+
+    @model_validator(mode="after")
+    def _lengths_agree(self) -> Self:
+        if not len(self.cutoffs) == len(self.sensitivity) == len(self.specificity):
+            raise ValueError("its curve needs a sensitivity and a specificity for each cut-off")
+        return self
+
+
 class Model(Strict):
     format: Literal[1] = 1
     name: str
@@ -77,6 +92,9 @@ class Model(Strict):
     trajectory: Trajectory | None = None
     parts: tuple[Fitted, ...] = Field(min_length=1)
     performance: dict[str, Estimate] = {}
+    curve: Curve | None = None
+    # Only a model of typed coefficients has one. It has no training means to impute with.
+    published: Source | None = None
     # The SHA-256 of each file that it was fitted on.
     fitted_on: tuple[str, ...] = ()
 

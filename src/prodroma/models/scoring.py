@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from prodroma.arrays import Flags, Floats, Ints
-from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.grouping import levels_of
 from prodroma.errors import ModelError, ProdromaError
 from prodroma.expressions.values import fold_text
-from prodroma.models.inputs import encode
+from prodroma.models.inputs import People, encode
 from prodroma.models.model import Fitted, Model, Scale
 from prodroma.stats.calibration import wald_band
 
@@ -52,6 +51,9 @@ def _probabilities(part: Fitted, x: Floats) -> Floats:
     if part.observed_rate:
         low, high = part.observed_rate.interval(probability)
         low_high[1:] = np.minimum(low_high[1], low), np.maximum(low_high[2], high)
+    elif not (linear and linear.covariance is not None):
+        # Typed coefficients without their covariance have no interval.
+        low_high[1:] = np.nan
     return low_high
 
 
@@ -69,7 +71,7 @@ def _with_interval(part: Fitted, x: Floats) -> Floats:
     return _probabilities(part, x)[None]
 
 
-def _limits(scale: Scale, cohort: Cohort) -> tuple[Floats | float, Floats | float]:
+def _limits(scale: Scale, cohort: People) -> tuple[Floats | float, Floats | float]:
     """Without a person's baseline score, any start on the scale is possible."""
     if not scale.baseline:
         return scale.low, scale.high
@@ -81,23 +83,21 @@ def _limits(scale: Scale, cohort: Cohort) -> tuple[Floats | float, Floats | floa
     )
 
 
-def _members(part: Fitted, cohort: Cohort, among: Flags) -> Ints:
-    members = among.copy()
+def members(part: Fitted, cohort: People, among: Flags) -> Ints:
+    """Those in its stratum."""
+    inside = among.copy()
     for text, level in part.stratum.items():
         groups = levels_of(cohort.evaluate(text), among) or {}
-        members &= {fold_text(name): group for name, group in groups.items()}.get(
+        inside &= {fold_text(name): group for name, group in groups.items()}.get(
             fold_text(level), False
         )
-    return np.flatnonzero(members)
+    return np.flatnonzero(inside)
 
 
-def _check_inputs(part: Fitted, cohort: Cohort, people: Ints, among: Flags, scores: Scores) -> Ints:
-    """Record cautions; returns those of the people who have any predictor at all."""
-    has_any = np.full(people.size, not part.inputs)
+def _refuse_absent(part: Fitted, cohort: People, among: Flags) -> None:
     for each in part.inputs:
         values, name = cohort.evaluate(each.expression), each.expression.strip("`")
-        everyone = each.positions(values)
-        if np.isnan(everyone[among]).all():
+        if np.isnan(each.positions(values)[among]).all():
             unseen = (
                 f" It knows only {', '.join(each.levels)}." if values.known[among].any() else ""
             )
@@ -105,25 +105,45 @@ def _check_inputs(part: Fitted, cohort: Cohort, people: Ints, among: Flags, scor
                 f"{cohort.name}: the model needs {name}, and nobody here has a usable "
                 f"value.{unseen} Add it, or fit a model without it."
             )
-        positions, known = everyone[people], values.known[people]
+
+
+def _check_inputs(
+    part: Fitted, cohort: People, people: Ints, scores: Scores, imputes: bool
+) -> Ints:
+    """Record cautions; returns those of the people who have enough predictors."""
+    has_any, has_all = np.full(people.size, not part.inputs), np.ones(people.size, dtype=bool)
+    for each in part.inputs:
+        values, name = cohort.evaluate(each.expression), each.expression.strip("`")
+        positions, known = each.positions(values)[people], values.known[people]
         has_any |= ~np.isnan(positions)
-        scores.caution(IMPUTED, name, people[~known])
-        scores.caution(UNSEEN, name, people[known & np.isnan(positions)])
+        has_all &= ~np.isnan(positions)
+        if imputes:
+            scores.caution(IMPUTED, name, people[~known])
+            scores.caution(UNSEEN, name, people[known & np.isnan(positions)])
+        else:
+            scores.caution(NO_PREDICTION, f"no usable {name}", people[np.isnan(positions)])
         if each.low is not None and each.high is not None:
             scores.caution(OUTSIDE, name, people[(positions < each.low) | (positions > each.high)])
+    if not imputes:
+        return people[has_all]
     scores.caution(NO_PREDICTION, "every predictor is missing", people[~has_any])
     return people[has_any]
 
 
-def score(model: Model, cohort: Cohort, among: Flags | None = None) -> Scores:
+def score(
+    model: Model, cohort: People, among: Flags | None = None, refuse_absent: bool = True
+) -> Scores:
+    """With `refuse_absent`, a predictor that nobody has is an error, and not imputed."""
     size = len(cohort.ids)
     among = np.ones(size, dtype=bool) if among is None else among
     scores = Scores(np.full((max(len(model.horizons), 1), 3, size), np.nan), np.full(size, -1))
     placed = np.zeros(size, dtype=bool)
     for number, part in enumerate(model.parts):
-        members = _members(part, cohort, among)
-        placed[members] = True
-        people = _check_inputs(part, cohort, members, among, scores)
+        own = members(part, cohort, among)
+        placed[own] = True
+        if refuse_absent:
+            _refuse_absent(part, cohort, among)
+        people = _check_inputs(part, cohort, own, scores, imputes=not model.published)
         scores.part[people] = number
         scores.values[..., people] = _with_interval(part, encode(part.inputs, cohort, people))
     if model.scale:

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.specs import Strict
-from prodroma.models.inputs import Input, encode, input_for, predictor_of
+from prodroma.models.inputs import Input, People, encode, input_for, predictor_of
 from prodroma.stats.estimate import Z95
 from prodroma.stats.mixed import MixedModel, fit_mixed
 from prodroma.validation.preparation import Scaling
@@ -21,7 +21,7 @@ def _design(covariates: Floats, person: Ints, time: Floats) -> Floats:
     return np.vstack([np.ones(time.size), time, own, own * time])
 
 
-def _history(cohort: Cohort, score: str, among: Flags) -> tuple[Ints, Floats, Floats]:
+def _history(cohort: People, score: str, among: Flags) -> tuple[Ints, Floats, Floats]:
     values, visits = cohort.evaluate(score, by_visit=True), cohort.visits
     rows = values.known & ~np.isnan(visits.time) & among[visits.person]
     return visits.person[rows], visits.time[rows], values.data[rows]
@@ -51,7 +51,7 @@ class Trajectory(Strict):
         person, time, observed = _history(cohort, self.score, np.ones(len(cohort.ids), dtype=bool))
         return pd.DataFrame({"person": person, "years": time, "observed": observed})
 
-    def forecast(self, cohort: Cohort, person: Ints, time: Floats) -> Floats:
+    def forecast(self, cohort: People, person: Ints, time: Floats) -> Floats:
         """Rows of prediction, low and high: the band is for a score that would be observed."""
         everyone = np.arange(len(cohort.ids))
         covariates = self.scaling.apply(encode(self.inputs, cohort, everyone), everyone)

@@ -1,11 +1,8 @@
-"""How a figure is put in print, and the two notices that go with figures."""
+"""How a figure is put in print."""
 
+from prodroma.report.notices import NOT_A_DEVICE as NOT_A_DEVICE
+from prodroma.report.notices import SIMULATED as SIMULATED
 from prodroma.stats.estimate import Estimate
-
-NOT_A_DEVICE = (
-    "Prodroma is research software, not a medical device. Do not use it to diagnose or to treat."
-)
-SIMULATED = "Simulated data: these figures describe no real people."
 
 
 def number(value: float | None, style: str) -> str:

@@ -17,6 +17,7 @@ from prodroma.study.outputs import Outputs, blank_results
 from prodroma.study.predictors import is_amyloid
 from prodroma.study.procedures import TASK_WORDS
 from prodroma.study.results import Analysis
+from prodroma.study.saving import curve_of
 from prodroma.study.schema import Costs, ReportOptions
 from prodroma.study.weighting import dropout_predictors, dropout_weighting
 from prodroma.validation.out_of_fold import OutOfFold
@@ -82,7 +83,12 @@ def _recalibrated_model(
     analysis.settings = {"intercept": line.intercept, "slope": line.slope}
     results = outputs.results
     fitted_on = (*model.fitted_on, *(each.sha256 for each in results.inputs))
+    published = model.published
+    if published:
+        since = f"Its intercept and slope have since been refitted on {held.y.size:,} people."
+        published = published.model_copy(update={"note": f"{published.note or ''} {since}".strip()})
     changes = {
+        "published": published,
         "parts": parts,
         "performance": analysis.performance,
         "fitted_on": fitted_on,
@@ -119,6 +125,7 @@ def validate_model(
         )
     results = blank_results(cohort, f"Validating a model of {model.outcome.replace('`', '')}", seed)
     results.kind, results.simulated = "validation", results.simulated or model.simulated
+    results.about = str(model.published) if model.published else None
     conditions = _conditions(model, cohort, where, results.notes)
     population = who.eligible(cohort, conditions, target)
     if reason := who.too_thin(target, population.members, who.LEAST_IN_A_STRATUM):
@@ -169,7 +176,7 @@ def validate_model(
             positive_class=target.positive_class,
             population=conditions[0] if conditions else "all",
             learner=", ".join(dict.fromkeys(part.learner for part in model.parts)),
-            n_trained=sum(part.n for part in model.parts),
+            n_trained=sum(part.n for part in model.parts) or None,
             predictors=list(
                 dict.fromkeys(each.label for part in model.parts for each in part.inputs)
             ),
@@ -209,7 +216,8 @@ def validate_model(
                 if cost or is_amyloid(target)
                 else None
             )
-        outputs.models |= {} if saved is model else {name: saved}
+        if saved is not model:
+            outputs.models[name] = saved.model_copy(update={"curve": curve_of(analysis)})
         outputs.held_out[name] = predicted
         results.analyses.append(analysis)
     results.descriptions = characteristics(

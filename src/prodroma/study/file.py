@@ -1,4 +1,4 @@
-"""Reading and writing study files."""
+"""Reading and writing study files, and the other files that users write in TOML."""
 
 import os
 import tomllib
@@ -11,19 +11,20 @@ import tomli_w
 from prodroma.errors import StudyError
 
 MOST_BYTES = 1 << 20
+_TYPESET = str.maketrans("−–\u00a0\u2009\u202f", "--   ")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, is_pasted: bool = False) -> dict[str, Any]:
+    """Figures that are pasted from a paper bring its minus signs and spaces with them."""
     if not path.is_file():
         raise StudyError(
             f"{path} does not exist. 'prodroma init' or 'prodroma fit' writes a study file."
         )
     if path.stat().st_size > MOST_BYTES:
-        raise StudyError(
-            f"{path} is larger than 1 MiB, the limit for a study file. Is it the data?"
-        )
+        raise StudyError(f"{path} is larger than 1 MiB, the limit for such a file. Is it the data?")
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        return tomllib.loads(text.translate(_TYPESET) if is_pasted else text)
     except UnicodeError:
         raise StudyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError, OSError) as error:

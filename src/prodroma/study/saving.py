@@ -3,7 +3,7 @@
 import numpy as np
 
 from prodroma.cohort.cohort import Cohort
-from prodroma.models.model import Fitted, Model, Scale
+from prodroma.models.model import Curve, Fitted, Model, Scale
 from prodroma.models.trajectory import Trajectory
 from prodroma.stats.calibration import ObservedRate, log_odds
 from prodroma.stats.conformal import fit_conformal
@@ -58,6 +58,16 @@ def _scale(cohort: Cohort, target: Target) -> Scale | None:
     )
 
 
+def curve_of(analysis: Analysis) -> Curve | None:
+    if not (curves := analysis.curves):
+        return None
+    return Curve(
+        cutoffs=tuple(curves.cutoffs),
+        sensitivity=tuple(curves.sensitivity),
+        specificity=tuple(round(1 - rate, 5) for rate in curves.false_positive_rate),
+    )
+
+
 def saved_model(
     study: Study,
     cohort: Cohort,
@@ -92,5 +102,6 @@ def saved_model(
         trajectory=trajectory,
         parts=tuple(parts),
         performance=analysis.performance,
+        curve=curve_of(analysis),
         fitted_on=tuple(each.sha256 for each in results.inputs),
     )

@@ -7,11 +7,13 @@ from prodroma.cohort.cohort import Cohort
 from prodroma.errors import StudyError
 from prodroma.learners.linear import Regression
 from prodroma.models.inputs import encode, input_for, predictor_of
+from prodroma.stats.roc import delong
 from prodroma.study import population as who
 from prodroma.study.plan import Plan
 from prodroma.study.predictors import choose_predictors
 from prodroma.study.trial_results import FunnelResults, ScreeningDesign
 from prodroma.study.trial_schema import FunnelOptions, Screen, Stage
+from prodroma.trials.assumed import auc_through
 from prodroma.trials.enrichment import Enrichment
 from prodroma.trials.funnel import STAGES, Funnel, Options, Test
 from prodroma.validation.dataset import Dataset
@@ -40,6 +42,7 @@ class Screening:
     def __init__(self, options: FunnelOptions, cohort: Cohort, plan: Plan, seed: int) -> None:
         self.options, self.cohort, self.seed = options, cohort, seed
         self.basis = {"prognosis": "the cohort, out of fold"}
+        self.aucs: dict[str, float] = {}
         self.people: Ints | None = None
         if not (options.risk or options.blood or options.confirm):
             self.positive, self.weight = np.ones(1, dtype=bool), np.ones(1)
@@ -124,12 +127,17 @@ class Screening:
             else "the cohort" + ", out of fold" * (name == "risk")
         )
         if scores is not None:
+            known = ~np.isnan(scores[0])
+            areas = [delong(self.positive[known], each[known]).estimate or 0.5 for each in scores]
+            self.aucs[name] = float(np.mean(areas))
             return Test.measured(scores, self.positive)
         if stage.sensitivity and stage.specificity:
+            self.aucs[name] = auc_through(stage.sensitivity, stage.specificity)
             return Test.stated(
                 np.array([stage.sensitivity]), np.array([stage.specificity]), self.positive
             )
         if stage.auc:
+            self.aucs[name] = stage.auc
             return Test.binormal(stage.auc, self.positive)
         measure = "predictors" if name == "risk" else "marker"
         raise StudyError(
@@ -195,6 +203,7 @@ class Screening:
             basis=self.basis,
             prices=prices,
             capacities=capacities,
+            aucs=self.aucs,
             best=self._described(found, found.best(options.objective), shares),
             no_screening=self._described(found, (0, 0, 0, 0), shares),
             frontier=[self._described(found, frontier[index], shares) for index in thinned],

@@ -298,6 +298,8 @@ class Designer:
             slope=_slope(model),
             slope_variance=model.between[1, 1],
             residual_variance=model.within,
+            intercept_variance=model.between[0, 0],
+            covariance=model.between[0, 1],
             scores=[summary(column) for column in at_visits.T],
         )
 

@@ -25,6 +25,8 @@ class Decline(BaseModel):
     slope: Estimate
     slope_variance: float
     residual_variance: float
+    intercept_variance: float = 0.0
+    covariance: float = 0.0
     scores: list[tuple[float, float] | None]
 
 
@@ -65,6 +67,8 @@ class FunnelResults(BaseModel):
     basis: dict[str, str]
     prices: dict[str, float]
     capacities: dict[str, float]
+    # Of the risk model and the blood test, where they were on offer.
+    aucs: dict[str, float] = {}
     best: ScreeningDesign
     no_screening: ScreeningDesign
     frontier: list[ScreeningDesign]

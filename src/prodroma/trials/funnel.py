@@ -43,10 +43,9 @@ class Test:
         return cls(np.vstack([np.ones(positive.size), passes]), (None,) * (sensitivity.size + 1))
 
     @classmethod
-    def binormal(cls, auc: float, positive: Flags) -> "Test":
-        return cls.stated(
-            SENSITIVITIES, ndtr(np.sqrt(2) * ndtri(auc) - ndtri(SENSITIVITIES)), positive
-        )
+    def binormal(cls, auc: float, positive: Flags, at: Floats = SENSITIVITIES) -> "Test":
+        """`at` holds the sensitivity of each cut-off."""
+        return cls.stated(at, ndtr(np.sqrt(2) * ndtri(auc) - ndtri(at)), positive)
 
 
 def subject_visits(

@@ -20,6 +20,8 @@ from prodroma.workers.journal import open_journal
 # Starting a worker takes about a second, so shorter jobs stay in this process.
 WORTH_WORKERS = 4.0
 TIMED_FOR = 0.3
+# Whether to draw a bar; or a function to call instead, with the tasks done and their total.
+Progress = bool | Callable[[int, int], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +71,7 @@ class Workers:
     jobs: int | None = None
     scheduler: str | None = None
     journal: Path | None = None
-    progress: bool = True
+    progress: Progress = True
     doing: str = "Fitting"
     unit: str = "fit"
 
@@ -83,7 +85,7 @@ class Workers:
                         results[index] = _codec(task.function).validate_json(
                             journal.entries[task.key]
                         )
-            if results and self.progress:
+            if results and self.progress is True:
                 print(
                     f"Resuming: {len(results)} of {len(tasks)} {self.unit}s are done.",
                     file=sys.stderr,
@@ -98,14 +100,17 @@ class Workers:
                 unit=self.unit,
                 total=len(tasks),
                 initial=len(results),
-                disable=not self.progress,
+                disable=callable(self.progress) or not self.progress,
                 delay=3,
                 leave=False,
                 smoothing=0,
                 mininterval=0.2 if sys.stderr.isatty() else 10,
             ) as finished:
+                tell = self.progress if callable(self.progress) else lambda done, total: None
+                tell(len(results), len(tasks))
                 for index, result in finished:
                     results[index] = result
+                    tell(len(results), len(tasks))
                     if journal:
                         task = tasks[index]
                         journal.record(task.key, _codec(task.function).dump_json(result))

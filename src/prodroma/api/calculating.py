@@ -1,0 +1,175 @@
+"""A saved model applied to one person, whose values are typed in."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from prodroma.api.models import ModelSource, load_model
+from prodroma.errors import ModelError
+from prodroma.models import scoring
+from prodroma.models.contributions import contributions
+from prodroma.models.inputs import encode
+from prodroma.models.model import Fitted, Model
+from prodroma.models.published import Source
+from prodroma.models.questions import Answer, Form, Person, Question
+from prodroma.report.notices import FOR_RESEARCH
+from prodroma.report.outcomes import outcome_words, population_words
+from prodroma.stats.estimate import Estimate
+
+FORECAST_YEARS = 5
+FORECAST_STEPS = 21
+
+
+class AtCutoff(BaseModel):
+    """Among held-out people, when those at or above `cutoff` are called positive."""
+
+    cutoff: float
+    sensitivity: Estimate
+    specificity: Estimate
+
+
+class Driver(BaseModel):
+    """In log-odds, the outcome's unit or log hazard. `against` is given for a typed model."""
+
+    label: str
+    contribution: float
+    against: str | None = None
+
+
+class Point(BaseModel):
+    years: float
+    value: Estimate
+
+
+class Calculation(BaseModel):
+    """A `probability` (by the last horizon, for a time to an event) or else a `prediction`."""
+
+    probability: float | None = None
+    prediction: float | None = None
+    low: float | None
+    high: float | None
+    call: str | None = None
+    at_this_probability: AtCutoff | None = None
+    at_model_cutoff: AtCutoff | None = None
+    drivers: list[Driver] = Field(description="Largest first.")
+    risks: list[Point] = Field(description="At each horizon of a time to an event.")
+    forecast: list[Point] = Field(description="Of the score that the outcome follows.")
+    notes: list[str]
+    source: Source
+    simulated: bool
+    notice: str = FOR_RESEARCH
+
+
+def questions(model: ModelSource, analysis: str | None = None) -> list[Question]:
+    """What `calculate` needs to know, with units, ranges and which way each score points."""
+    return list(Form(load_model(model, analysis)).questions.values())
+
+
+def source_of(model: Model) -> Source:
+    """Where a model comes from, whether it was typed in or fitted."""
+    people = f"{sum(part.n for part in model.parts):,}{' simulated' * model.simulated} people"
+    return model.published or Source(
+        name=f"Model of {outcome_words(model.outcome)}",
+        source="Fitted and cross-validated with Prodroma",
+        population=people + (f" for whom {population_words(model.where)}" if model.where else ""),
+    )
+
+
+def _refuse_blanks(form: Form, person: Person, impute: bool) -> None:
+    """Only the predictors of this person's stratum are needed."""
+    model = form.model
+    needed = list(model.parts[0].stratum)
+    if not impute or model.published:
+        parts = [p for p in model.parts if scoring.members(p, person, np.ones(1, dtype=bool)).size]
+        needed += [each.expression for part in parts for each in part.inputs]
+    lacking = [text for text in needed if not person.evaluate(text).known[0]]
+    if labels := [question.label for question in form.blank_in(lacking, person)]:
+        raise ModelError(f"The model needs a value for: {', '.join(labels)}.")
+    if lacking:
+        raise ModelError(f"{lacking[0]} cannot be worked out from these values. Check them.")
+
+
+def _drivers(model: Model, part: Fitted, person: Person) -> list[Driver]:
+    x = encode(part.inputs, person, np.zeros(1, dtype=np.int64))
+    shares = contributions(part, x, model.task == "binary")[:, 0]
+    drivers, column = [], 0
+    for each, share in zip(part.inputs, shares.tolist(), strict=True):
+        against = None
+        if model.published:
+            against = each.levels[0] if each.levels else f"{part.pipeline.scaling.centre[column]:g}"
+        drivers.append(Driver(label=each.label, contribution=share, against=against))
+        column += len(each.column_labels)
+    return sorted(drivers, key=lambda driver: -abs(driver.contribution))
+
+
+def _points(years: list[float], values: np.ndarray) -> list[Point]:
+    """`values` is (years, 3)."""
+    return [Point(years=t, value=Estimate.of(*row)) for t, row in zip(years, values, strict=False)]
+
+
+def _forecast(model: Model, person: Person) -> list[Point]:
+    if not (course := model.trajectory):
+        return []
+    texts = [course.score, *(each.expression for each in course.inputs)]
+    if not all(person.evaluate(text).known[0] for text in texts):
+        return []
+    years = np.linspace(0, min(course.longest, FORECAST_YEARS), FORECAST_STEPS)
+    band = course.forecast(person, np.zeros(years.size, dtype=np.int64), years)
+    return _points(years.tolist(), band.T)
+
+
+def _add_cutoffs(found: Calculation, model: Model, part: Fitted, probability: float) -> None:
+    if curve := model.curve:
+        at = int(np.argmin(np.abs(np.array(curve.cutoffs) - probability)))
+        found.at_this_probability = AtCutoff(
+            cutoff=curve.cutoffs[at],
+            sensitivity=Estimate(curve.sensitivity[at]),
+            specificity=Estimate(curve.specificity[at]),
+        )
+    if part.cutoffs:
+        cutoff = next(iter(part.cutoffs.values()))
+        found.call = "positive" if probability >= cutoff else "negative"
+        found.at_model_cutoff = AtCutoff(
+            cutoff=cutoff,
+            sensitivity=model.performance.get("sensitivity", Estimate(None)),
+            specificity=model.performance.get("specificity", Estimate(None)),
+        )
+
+
+def calculate(
+    model: ModelSource,
+    values: Mapping[str, Answer],
+    *,
+    impute: bool = False,
+    analysis: str | None = None,
+) -> Calculation:
+    """One person's prediction, as `predict` gives it, with what drove it and any forecast.
+
+    `values` are by the names that `questions` gives. A blank is refused unless `impute`, which
+    puts the training mean in its place.
+    """
+    found = load_model(model, analysis)
+    form = Form(found)
+    person = form.person(values)
+    _refuse_blanks(form, person, impute)
+    scores = scoring.score(found, person, refuse_absent=False)
+    notes = [f"{kind.capitalize()}: {subject}." for kind, subject in scores.cautions]
+    if scores.part[0] < 0 or not np.isfinite(scores.values[-1, 0, 0]):
+        raise ModelError(" ".join(notes) or "The model has no prediction for these values.")
+    part, figure = found.parts[scores.part[0]], Estimate.of(*scores.values[-1, :, 0])
+    result = Calculation(
+        probability=None if found.task == "number" else figure.estimate,
+        prediction=figure.estimate if found.task == "number" else None,
+        low=figure.low,
+        high=figure.high,
+        drivers=_drivers(found, part, person),
+        risks=_points(list(found.horizons), scores.values[..., 0]),
+        forecast=_forecast(found, person),
+        notes=notes,
+        source=source_of(found),
+        simulated=found.simulated,
+    )
+    if found.task == "binary" and result.probability is not None:
+        _add_cutoffs(result, found, part, result.probability)
+    return result

@@ -1,0 +1,106 @@
+"""A blood test's published counts, and what its result does to a probability."""
+
+import math
+from functools import cache
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from prodroma.cohort.specs import Listed, Strict
+from prodroma.errors import ProdromaError
+from prodroma.models.prevalence import Stage, stage_labels
+from prodroma.models.published import FACTS, Z95, Probability, Source, published
+
+Result = Literal["negative", "intermediate", "positive"]
+Setting = Literal["primary", "specialist"]
+Count = Annotated[int, Field(ge=0, le=10**9)]
+_Folded = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+
+
+class Counts(Strict):
+    with_amyloid: Count
+    without_amyloid: Count
+
+
+class Ratio(Strict):
+    """A likelihood ratio with its 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+class BloodTest(Source):
+    """`ages`, `stages` and `settings` are those of the people whom it was studied in."""
+
+    format: Literal[1] = 1
+    ages: tuple[float, float]
+    stages: Annotated[tuple[Annotated[Stage, _Folded], ...], Listed, Field(min_length=1)]
+    settings: Annotated[tuple[Annotated[Setting, _Folded], ...], Listed] = ()
+    counts: dict[Annotated[Result, _Folded], Counts]
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.ages[0] > self.ages[1]:
+            raise ValueError("give the youngest age first, as in ages = [55, 85]")
+        if not {"negative", "positive"} <= self.counts.keys():
+            raise ValueError("give [counts] for both negative and positive results")
+        rows = [(each.with_amyloid, each.without_amyloid) for each in self.counts.values()]
+        if not all(map(sum, [*rows, *zip(*rows, strict=True)])):
+            raise ValueError("[counts] needs people with each result, and with and without amyloid")
+        if self.ratio("positive").estimate <= self.ratio("negative").estimate:
+            raise ValueError(
+                "in [counts], amyloid is no commoner after a positive result than after a "
+                "negative one. Check whether the counts are swapped"
+            )
+        return self
+
+    def refuse_outside(self, age: float, stage: Stage, setting: Setting | None) -> None:
+        mend = "Leave the test out for the figure without it."
+        if stage not in self.stages:
+            raise ProdromaError(
+                f"{self.name} was not studied in people with {stage_labels()[stage]}, so it is "
+                f"not applied. {mend}"
+            )
+        if not self.ages[0] <= age <= self.ages[1]:
+            raise ProdromaError(
+                f"{self.name} was studied at ages {self.ages[0]:g} to {self.ages[1]:g}, so it is "
+                f"not applied at {age:g}. {mend}"
+            )
+        if len(set(self.settings)) == 1 and setting not in self.settings:
+            own = self.settings[0]
+            ask = f"Give {own} as the setting, if that is where this person is seen."
+            raise ProdromaError(
+                f"{self.name} was studied only in {own} care, and is not applied elsewhere. "
+                f"{mend if setting else ask}"
+            )
+
+    def ratio(self, result: Result) -> Ratio:
+        """By the log method of Katz et al. (1978). If any count is 0, each gains a half."""
+        if result not in self.counts:
+            raise ProdromaError(f"{self.name} reports no {result} result. Check which test it was.")
+        rows = {name: (c.with_amyloid, c.without_amyloid) for name, c in self.counts.items()}
+        extra = 0.0 if all(map(all, rows.values())) else 0.5
+        sick, well = (count + extra for count in rows[result])
+        all_sick, all_well = (sum(c) + extra * len(rows) for c in zip(*rows.values(), strict=True))
+        estimate = (sick / all_sick) / (well / all_well)
+        margin = math.exp(Z95 * math.sqrt(1 / sick - 1 / all_sick + 1 / well - 1 / all_well))
+        return Ratio(estimate=estimate, low=estimate / margin, high=estimate * margin)
+
+
+def updated(prior: Probability, ratio: Ratio) -> Probability:
+    """Bayes' rule. The two come from different people, so their variances in log-odds add."""
+    before, low, high = prior.log_odds
+    after, margin = before + math.log(ratio.estimate), math.log(ratio.high / ratio.estimate)
+    return Probability.from_log_odds(
+        after, after - math.hypot(before - low, margin), after + math.hypot(high - before, margin)
+    )
+
+
+@cache
+def shipped_tests() -> dict[str, BloodTest]:
+    names = (file.name.removesuffix(".toml") for file in (FACTS / "blood_tests").iterdir())
+    return {
+        name: BloodTest.model_validate(published(f"blood_tests/{name}"))
+        for name in sorted(names, reverse=True)
+    }

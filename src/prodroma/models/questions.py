@@ -1,0 +1,234 @@
+"""What a model needs to know of one person, and that person as their answers describe them."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from prodroma.cohort.decoding import describe_as
+from prodroma.cohort.dictionary import YES_NO, Variable, candidates, variables
+from prodroma.cohort.specs import Strict
+from prodroma.entries import typed_number
+from prodroma.errors import ModelError, UnknownNameError, nearest
+from prodroma.expressions.evaluate import evaluate, evaluate_condition
+from prodroma.expressions.syntax import parse
+from prodroma.expressions.values import Direction, Values, Visits, fold_name, fold_text
+from prodroma.models.inputs import Input
+from prodroma.models.model import Model
+
+Answer = str | float | bool | None
+_ONE_VISIT = Visits(np.zeros(1, dtype=np.int64), np.zeros(1), np.zeros(1, dtype=np.int64))
+_FLAG, _OTHER = ("no", "yes"), "other"
+
+
+class Question(Strict):
+    """`possible` is the range of the scale, and `fitted` that of the people behind the model."""
+
+    name: str
+    label: str
+    kind: Literal["number", "flag", "category"]
+    choices: tuple[str, ...] = ()
+    unit: str | None = None
+    worse: Direction | None = None
+    possible: tuple[float, float] | None = None
+    fitted: tuple[float, float] | None = None
+    # The prediction does without it.
+    only_for_forecast: bool = False
+
+
+def _key(model: Model, name: str) -> str:
+    return model.bindings.get(name) or name.strip("`")
+
+
+def _variable(model: Model, name: str) -> Variable | None:
+    if name in model.bindings:
+        return variables().get(model.bindings[name] or "")
+    if name.lower() == "amyloid":
+        return replace(variables()["amyloid_status"], label="Amyloid-positive")
+    return variables().get(name.lower()) or next(iter(candidates(name)[0]), None)
+
+
+def _asked(model: Model, text: str, within: tuple[str, ...] = ()) -> Iterator[str]:
+    """The names in an expression, with derived variables opened up."""
+    for name in parse(text).names:
+        if name in model.derived and name not in within:
+            yield from _asked(model, model.derived[name], (*within, name))
+        else:
+            yield name
+
+
+def _compared_with(name: str, texts: list[str]) -> list[str]:
+    nodes = (node for text in texts for node in ast.walk(parse(text).tree))
+    return [
+        each.value
+        for node in nodes
+        if isinstance(node, ast.Compare)
+        and any(getattr(side, "id", None) == name for side in (node.left, *node.comparators))
+        for each in ast.walk(node)
+        if isinstance(each, ast.Constant) and isinstance(each.value, str)
+    ]
+
+
+def _choices(model: Model, name: str, variable: Variable | None, inputs: list[Input]) -> list[str]:
+    """A category's values: those that the model knows, or that its expressions tell apart."""
+    known = [level for each in inputs if each.expression == name for level in each.levels]
+    strata = [part.stratum[name] for part in model.parts if name in part.stratum]
+    known += [level for level in strata if not level.lstrip("-").replace(".", "", 1).isdigit()]
+    texts = [*model.expressions, *model.derived.values(), *(each.expression for each in inputs)]
+    words = _compared_with(name, texts)
+    if variable and variable.levels and (words or not known):
+        return list(variable.levels)
+    return list(dict.fromkeys([*known, *words, *[_OTHER] * bool(words and not known)]))
+
+
+def _question(model: Model, name: str, inputs: list[Input]) -> Question:
+    key, variable = _key(model, name), _variable(model, name)
+    own = [each for each in inputs if each.expression == name and name not in model.derived]
+    choices = _choices(model, name, variable, inputs)
+    if variable:
+        kind = {"text": "category", "date": "number"}.get(variable.kind, variable.kind)
+    elif own:
+        kind = own[0].kind
+    else:
+        kind = "number" if not choices else "flag" if set(choices) <= set(_FLAG) else "category"
+    seen = [end for each in own for end in (each.low, each.high) if end is not None]
+    return Question.model_validate(
+        {
+            "name": key,
+            "label": variable.label if variable else key,
+            "kind": kind,
+            "choices": {"flag": _FLAG, "number": ()}.get(kind, choices),
+            "unit": variable and variable.unit,
+            "worse": variable and variable.worse,
+            "possible": variable and variable.range,
+            "fitted": (min(seen), max(seen)) if seen else None,
+        }
+    )
+
+
+def _level(question: Question, variable: Variable | None, text: str) -> Values:
+    if question.kind == "flag" and not variable:
+        variable = YES_NO
+    if variable and variable.kind != "text":
+        levels = list(_FLAG if variable.kind == "flag" else variable.levels)
+        level = variable.readings.get(variable.spelling(text)) or _by_cases(variable, text)
+        blank = describe_as(Values(np.array([np.nan])), variable)
+    else:
+        levels = list(question.choices)
+        level = {fold_text(each): each for each in levels}.get(fold_text(text))
+        blank = Values(np.array([np.nan]), "category", question.choices)
+    if text and not level:
+        raise ModelError(f"{question.label}: {text!r:.40} is not one of {', '.join(levels)}.")
+    return replace(blank, data=np.array([float(levels.index(level))])) if level else blank
+
+
+def _by_cases(variable: Variable, text: str) -> str | None:
+    """A group from the finer value that decides it, as an APOE group from a genotype."""
+    finer = (
+        variables()[variable.inputs[0]] if variable.cases and len(variable.inputs) == 1 else None
+    )
+    if not (finer and finer.levels and (level := finer.readings.get(finer.spelling(text)))):
+        return None
+    values = describe_as(Values(np.array([float(list(finer.levels).index(level))])), finer)
+    person = Person({finer.name: values}, {})
+    return next((c for c, rule in variable.cases.items() if person.condition(rule).data[0]), None)
+
+
+def _values(question: Question, variable: Variable | None, answer: Answer) -> Values:
+    if isinstance(answer, bool):
+        answer = "yes" if answer else "no"
+    text = "" if answer is None or answer != answer else str(answer).strip()
+    if question.kind != "number":
+        return _level(question, variable, text.removesuffix(".0"))
+    value = typed_number(text, question.label) if text else np.nan
+    low, high = question.possible or (-np.inf, np.inf)
+    if value < low or value > high:
+        unit = f" {question.unit}" if question.unit else ""
+        raise ModelError(
+            f"{question.label}: {value:g} is outside its range, {low:g} to {high:g}{unit}."
+        )
+    values = Values(np.array([value]))
+    return describe_as(values, variable) if variable else values
+
+
+@dataclass
+class Person:
+    """Stands in for a cohort of one, seen once. `answers` are by the names in the expressions."""
+
+    answers: Mapping[str, Values]
+    derived: Mapping[str, str]
+    name: str = "This person"
+
+    def __post_init__(self) -> None:
+        self.ids, self.visits = pd.RangeIndex(1), _ONE_VISIT
+
+    def size(self, by_visit: bool) -> int:
+        return 1
+
+    def follow_up(self) -> Visits:
+        return self.visits
+
+    def lookup(self, name: str, by_visit: bool) -> Values:
+        if name in self.derived:
+            others = {other: text for other, text in self.derived.items() if other != name}
+            return Person(self.answers, others).evaluate(self.derived[name])
+        if name not in self.answers:
+            raise UnknownNameError(f"{name} was not asked for.")
+        return self.answers[name]
+
+    def evaluate(self, text: str, by_visit: bool = False) -> Values:
+        return evaluate(text, self, by_visit)
+
+    def condition(self, text: str) -> Values:
+        return evaluate_condition(text, self)
+
+    def has_all(self, text: str) -> bool:
+        return all(name in self.answers or name in self.derived for name in parse(text).names)
+
+
+class Form:
+    """The questions for a model, each asked once however many expressions use it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, course = model, model.trajectory
+        inputs = [each for part in model.parts for each in part.inputs]
+        needed = [name for text in model.expressions for name in _asked(model, text)]
+        further = [course.score, *(each.expression for each in course.inputs)] if course else []
+        further += filter(None, [model.scale.baseline if model.scale else None])
+        self._names = list(
+            dict.fromkeys([*needed, *(n for t in further for n in _asked(model, t))])
+        )
+        self.questions: dict[str, Question] = {}
+        for name in self._names:
+            question = _question(model, name, [*inputs, *(course.inputs if course else ())])
+            self.questions.setdefault(
+                question.name, question.model_copy(update={"only_for_forecast": name not in needed})
+            )
+
+    def blank_in(self, texts: list[str], person: Person) -> list[Question]:
+        """The questions behind these expressions that were not answered."""
+        names = (name for text in texts for name in _asked(self.model, text))
+        keys = {_key(self.model, name) for name in names if not person.answers[name].known[0]}
+        return [question for question in self.questions.values() if question.name in keys]
+
+    def person(self, answers: Mapping[str, Answer]) -> Person:
+        by_fold = {fold_name(name): name for name in self.questions}
+        given = {}
+        for name, answer in answers.items():
+            if not (key := name if name in self.questions else by_fold.get(fold_name(name))):
+                raise ModelError(
+                    f"The model does not use {name!r:.60}.{nearest(name[:60], self.questions)} It "
+                    f"asks for {', '.join(self.questions)}."
+                )
+            given[key] = answer
+        keys = {name: _key(self.model, name) for name in self._names}
+        return Person(
+            {
+                name: _values(self.questions[key], _variable(self.model, name), given.get(key))
+                for name, key in keys.items()
+            },
+            self.model.derived,
+        )

@@ -1,0 +1,86 @@
+"""A form for any saved model, and the list of those on offer."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Request, Response, UploadFile
+from starlette.concurrency import run_in_threadpool
+
+import prodroma
+from prodroma.api.calculating import source_of
+from prodroma.errors import ProdromaError
+from prodroma.report.wording import HEADLINE, METRICS
+from prodroma.web import uploads
+from prodroma.web.batch import scored
+from prodroma.web.rendering import go_to, page
+from prodroma.web.site import MODELS, Here, NamedModel, Offer
+from prodroma.web.uploads import Fields
+
+router, shelf, alone = APIRouter(), APIRouter(), APIRouter()
+
+
+def _page(request: Request, offer: Offer, **context: Any) -> Response:
+    model = offer.load()
+    headline = HEADLINE[model.task]
+    return page(
+        request,
+        "calculator.html",
+        offer=offer,
+        model=model,
+        source=source_of(model),
+        questions=prodroma.questions(model),
+        metric=(*METRICS[headline], model.performance.get(headline)),
+        suffixes=uploads.TABLES,
+        **context,
+    )
+
+
+@router.get("/calculator/{model}")
+def blank(request: Request, offer: NamedModel) -> Response:
+    return _page(request, offer, form={})
+
+
+@router.post("/calculator/{model}")
+def answer(request: Request, offer: NamedModel, form: Fields) -> Response:
+    model = offer.load()
+    values = {each.name: form.get(f"value:{each.name}") for each in prodroma.questions(model)}
+    try:
+        result = prodroma.calculate(model, values, impute="impute" in form)
+    except ProdromaError as error:
+        return _page(request, offer, form=form, error=error)
+    return _page(request, offer, form=form, result=result)
+
+
+@router.post("/calculator/{model}/batch")
+async def batch(
+    request: Request,
+    site: Here,
+    offer: NamedModel,
+    file: UploadFile,
+    explain: Annotated[bool, Form()] = False,
+) -> Response:
+    try:
+        return await scored(site, offer, file, explain)
+    except ProdromaError as error:
+        return await run_in_threadpool(_page, request, offer, form={}, error=error, in_batch=True)
+
+
+@alone.get("/")
+def only(request: Request, site: Here) -> Response:
+    return blank(request, site.given[0])
+
+
+@shelf.get("/calculator")
+def choose(request: Request, site: Here) -> Response:
+    return page(request, "models.html", offers=list(site.offers()), own=site.kept.files(MODELS))
+
+
+@shelf.post("/calculator")
+def add_model(request: Request, site: Here, file: UploadFile) -> Response:
+    id = site.kept.add_file(MODELS, file, [".json", ".toml"], prodroma.questions)
+    return go_to(request, f"/calculator/{id}")
+
+
+@shelf.post("/calculator/{id}/delete")
+def delete_model(request: Request, site: Here, id: str) -> Response:
+    site.kept.delete_file(MODELS, id)
+    return go_to(request, "/calculator")

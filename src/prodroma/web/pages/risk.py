@@ -1,0 +1,57 @@
+"""The home page: the risk of amyloid from published figures."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response, UploadFile
+
+import prodroma
+from prodroma.api.risks import load_blood_test
+from prodroma.errors import ProdromaError
+from prodroma.models.prevalence import stage_labels
+from prodroma.web.rendering import go_to, page
+from prodroma.web.site import BLOOD_TESTS, Here, Site
+from prodroma.web.uploads import Fields
+
+router = APIRouter()
+
+
+def _page(request: Request, site: Site, **context: Any) -> Response:
+    return page(request, "risk.html", stages=stage_labels(), tests=site.blood_tests(), **context)
+
+
+@router.get("/")
+def blank(request: Request, site: Here) -> Response:
+    return _page(request, site, form={"blood_test": request.query_params.get("blood_test", "")})
+
+
+@router.post("/")
+def answer(request: Request, site: Here, form: Fields) -> Response:
+    score = form.get("basis", "")
+    scores = {score: form.get(score)} if score in ("recall_errors", "mmse_subscore") else {}
+    try:
+        test = site.blood_test(form.get("blood_test"))
+        found = prodroma.risk(
+            form.get("age", ""),
+            form.get("stage", ""),
+            form.get("apoe"),
+            blood_test=test,
+            blood_result=form.get("blood_result") if test else None,
+            setting=form.get("setting"),
+            approximation=bool(scores),
+            **scores,
+        )
+    except ProdromaError as error:
+        return _page(request, site, form=form, error=error)
+    return _page(request, site, form=form, risk=found)
+
+
+@router.post("/blood-tests")
+def add_test(request: Request, site: Here, file: UploadFile) -> Response:
+    id = site.kept.add_file(BLOOD_TESTS, file, [".toml"], load_blood_test)
+    return go_to(request, f"/?blood_test={id}")
+
+
+@router.post("/blood-tests/{id}/delete")
+def delete_test(request: Request, site: Here, id: str) -> Response:
+    site.kept.delete_file(BLOOD_TESTS, id)
+    return go_to(request, "/")

@@ -1,0 +1,66 @@
+"""Pages, redirects, downloads and refusals."""
+
+import json
+from typing import Any
+
+import jinja2
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from prodroma.report.notices import FOR_RESEARCH, SIMULATED
+from prodroma.report.numbers import interval, number
+from prodroma.report.outcomes import outcome_words
+from prodroma.web.chart import chart
+from prodroma.web.uploads import size_words
+
+REFUSED = 422
+
+
+def percent(share: float) -> str:
+    """Never 0% or 100%, which no estimate can claim."""
+    return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
+
+
+def money(amount: float) -> str:
+    return f"{amount / 1e6:,.2f} million" if amount >= 1e6 else f"{amount:,.0f}"
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("prodroma.web"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {
+    each.__name__: each
+    for each in (percent, money, number, interval, size_words, chart, outcome_words)
+}
+_TEMPLATES.globals |= {"FOR_RESEARCH": FOR_RESEARCH, "SIMULATED": SIMULATED}
+
+
+def root_of(request: Request) -> str:
+    return request.scope.get("root_path", "")
+
+
+def page(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
+    """With an `error` in its context, the page is a refusal."""
+    site = request.app.state.site
+    html = _TEMPLATES.get_template(template).render(root=root_of(request), site=site, **context)
+    return HTMLResponse(html, REFUSED if context.get("error") and status == 200 else status)
+
+
+def go_to(request: Request, path: str) -> RedirectResponse:
+    return RedirectResponse(root_of(request) + path, 303)
+
+
+def download(content: bytes, name: str, media_type: str) -> Response:
+    """`name` is one of our own, never a user's."""
+    headers = {"content-disposition": f'attachment; filename="{name}"'}
+    return Response(content, headers=headers, media_type=media_type)
+
+
+def refusal(request: Request, status: int, message: str) -> Response:
+    if request.scope["path"].removeprefix(root_of(request)).startswith("/api/"):
+        return Response(json.dumps({"detail": message}), status, media_type="application/json")
+    return page(request, "refusal.html", status, error=message, is_outsider=status == 403)

@@ -1,0 +1,145 @@
+// Conveniences only: the forms work without this, and every figure comes from the server.
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const byId = (id) => document.getElementById(id);
+const UNREACHABLE = "Prodroma is not answering. Start it again, and open the link that it prints.";
+const PAUSE_IN_TYPING = 150;
+const BETWEEN_POLLS = 500;
+
+function problem(words) {
+  return Object.assign(document.createElement("p"), { className: "problem", textContent: words });
+}
+
+// Once a result is on show it follows the form, so that it never stands beside other values.
+function keepLive(form) {
+  const result = byId("result");
+  let isLive = form.dataset.live === "now" || result.querySelector("[data-headline]") !== null;
+  let latest = 0;
+  let timer;
+
+  async function update() {
+    const mine = ++latest;
+    let nodes;
+    try {
+      const body = new URLSearchParams(new FormData(form));
+      const reply = await fetch(form.action, { method: "POST", body });
+      const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+      nodes = page.getElementById("result")?.childNodes ?? [page.querySelector(".problem")];
+    } catch {
+      nodes = [problem(UNREACHABLE)];
+    }
+    if (mine !== latest) return;
+    result.replaceChildren(...nodes);
+    byId("announcer").textContent = result.querySelector("[data-headline]:not([role])")?.innerText ?? "";
+  }
+
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    clearTimeout(timer);
+    isLive = true;
+    await update();
+    if (result.offsetLeft === form.offsetLeft) result.focus();
+    else if (result.getBoundingClientRect().top < 0) result.scrollIntoView();
+  });
+  form.addEventListener("input", (event) => {
+    clearTimeout(timer);
+    if (isLive) timer = setTimeout(update, event.target.type === "text" ? PAUSE_IN_TYPING : 0);
+  });
+}
+
+function joinSlider(slider) {
+  const box = byId(slider.dataset.for);
+  const follow = () => (slider.value = parseFloat(box.value.replace(",", ".")) || slider.min);
+  slider.addEventListener("input", () => (box.value = slider.value));
+  box.addEventListener("input", follow);
+  slider.hidden = false;
+  follow();
+}
+
+function showWhenChosen(part) {
+  const form = part.closest("form");
+  const { shownBy, shownAt } = part.dataset;
+  const update = () => {
+    const value = form.elements[shownBy].value;
+    part.hidden = shownAt === undefined ? !value : !shownAt.split(" ").includes(value);
+  };
+  form.addEventListener("input", update);
+  addEventListener("pageshow", update);
+  update();
+}
+
+function refuseLargeFiles(input) {
+  input.addEventListener("change", () => {
+    const size = [...input.files].reduce((sum, file) => sum + file.size, 0);
+    const words = `That is more than ${input.dataset.limitWords}, the limit here.`;
+    input.setCustomValidity(size > input.dataset.limit ? words : "");
+    input.reportValidity();
+  });
+}
+
+function showBusy(form) {
+  const button = form.querySelector("button:not([type])");
+  const words = button.textContent;
+  const set = (disabled, textContent) => Object.assign(button, { disabled, textContent });
+  form.addEventListener("submit", () => set(true, form.dataset.busy));
+  addEventListener("pageshow", () => set(false, words));
+}
+
+async function followRun(bar) {
+  let status;
+  try {
+    status = await (await fetch(bar.dataset.follow)).json();
+  } catch {
+    return byId("doing").replaceChildren(UNREACHABLE);
+  }
+  if (status.state !== "running") return location.reload();
+  const { done, total } = status;
+  if (total) {
+    Object.assign(bar, { max: total, value: done });
+    byId("doing").textContent = done < total ? `${done} of ${total} fits` : "Writing the report…";
+  }
+  setTimeout(followRun, BETWEEN_POLLS, bar);
+}
+
+function tryRoute(form) {
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const request = { method: form.dataset.method };
+    const query = new URLSearchParams();
+    let path = form.dataset.try;
+    for (const [field, value] of new FormData(form)) {
+      const [place, name] = field.split(":");
+      if (place === "path") path = path.replace(`{${name}}`, encodeURIComponent(value || "-"));
+      if (place === "query" && value) query.set(name, value);
+      if (place === "upload") (request.body = new FormData()).set(name, value);
+      if (place === "body") Object.assign(request, { body: value, headers: { "content-type": "application/json" } });
+    }
+    const shown = form.querySelector("pre");
+    try {
+      const reply = await fetch(`${path}?${query}`, request);
+      const isJson = reply.status !== 204 && reply.headers.get("content-type")?.includes("json");
+      const text = isJson ? JSON.stringify(await reply.json(), null, 1) : await reply.text();
+      shown.textContent = `${reply.status}\n${text}`;
+    } catch {
+      shown.textContent = UNREACHABLE;
+    }
+    shown.hidden = false;
+  });
+}
+
+all("input[data-for]").forEach(joinSlider);
+all("form[data-live]").forEach(keepLive);
+all("[data-shown-by]").forEach(showWhenChosen);
+all("input[data-limit]").forEach(refuseLargeFiles);
+all("form[data-busy]").forEach(showBusy);
+all("progress[data-follow]").forEach((bar) => followRun(bar));
+all("form[data-try]").forEach(tryRoute);
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-print]")) print();
+  if (target.matches("[data-fill]")) byId(target.dataset.fill).value = target.value;
+});

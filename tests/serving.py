@@ -1,0 +1,48 @@
+"""Starting `prodroma serve` as a user would."""
+
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    link: str
+    folder: Path
+
+    @property
+    def address(self):
+        return self.link.partition("/?")[0].rstrip("/")
+
+    def client(self):
+        """With the token, if the server has one."""
+        token = self.link.partition("token=")[2]
+        headers = {"authorization": f"Bearer {token}"} if token else {}
+        return httpx.Client(base_url=self.address, headers=headers, timeout=120, trust_env=False)
+
+
+@contextmanager
+def serving(folder, *arguments, **options):
+    command = [sys.executable, "-m", "prodroma", "serve", *map(str, arguments)]
+    with subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.PIPE, text=True, **options
+    ) as process:
+        try:
+            yield Server(process, process.stdout.readline().split()[-1], Path(folder))
+        finally:
+            process.terminate()
+
+
+def wait_for(condition, seconds=240):
+    """Its first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value

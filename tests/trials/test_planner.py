@@ -1,0 +1,90 @@
+"""The planner, against simulated people and against the sizes of `power` and of a run."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.special import expit, logit, ndtri
+
+import prodroma
+from prodroma.trials.assumed import selection
+
+from support import QUICK
+
+DECLINE = {"slope": 0.5, "slope_variance": 0.1, "residual_variance": 0.16, "dropout": 0}
+
+
+def test_without_screening_the_size_is_that_of_power_and_the_cost_a_plain_sum(cli):
+    keys = DECLINE | {"earlier_visits": [1], "intercept_variance": 0, "prevalence": 0.25}
+    plan = prodroma.plan(**keys)
+    total = prodroma.power(**DECLINE, visits=[0, 1, 2], slowing=0.25).total
+    assert plan.total == total
+    assert plan.funnel.cost == pytest.approx(4 * total * (100 + 4000) + 3 * total * 1500)
+    settings = [part for key, value in keys.items() for part in ("--set", f"{key}={value}")]
+    assert json.loads(cli("plan", *settings, "--json")[1]) == plan.model_dump(mode="json")
+
+
+def test_the_funnel_is_that_of_simulated_people():
+    rng, n = np.random.default_rng(0), 400_000
+    amyloid = rng.random(n) < 0.3
+    apart = np.sqrt(2) * ndtri(np.array([0.8, 0.92]))
+    score, blood = rng.normal(size=(2, n)) + np.outer(apart, amyloid)
+    at_risk = expit(logit(0.3) + apart[0] * score - apart[0] ** 2 / 2) >= 0.4
+    lower, upper = np.quantile(blood[amyloid], [0.1, 0.4])
+    scanned, spared = at_risk & (blood >= lower) & (blood < upper), at_risk & (blood >= upper)
+    eligible = spared | (scanned & amyloid)
+    plan = prodroma.plan(
+        prevalence=0.3, risk_cutoff=0.4, blood_sensitivity=0.9, blood_rule_in=0.6, selected=0.5
+    )
+    counts = plan.funnel.counts
+    shares = [counts[stage] / counts["approach"] for stage in ("blood", "confirm", "prognosis")]
+    assert shares == pytest.approx([at_risk.mean(), scanned.mean(), eligible.mean()], rel=0.02)
+    assert plan.funnel.purity == pytest.approx(amyloid[eligible].mean(), abs=0.005)
+    assert plan.total == pytest.approx(counts["prognosis"] / 2, abs=2)
+
+
+def test_selection_has_the_moments_of_simulated_slopes_and_noise_gains_nothing():
+    slope, prognosis = (
+        np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 400_000).T
+    )
+    chosen = slope[prognosis > np.quantile(prognosis, 0.7)]
+    assert selection(0.3, 0.6) == pytest.approx((chosen.mean(), 1 - chosen.var()), abs=0.01)
+    assert prodroma.plan(selected=0.3, correlation=0).per_arm == prodroma.plan().per_arm
+
+
+def test_a_score_that_falls_is_planned_like_one_that_rises():
+    assert prodroma.plan(slope=-0.6, selected=0.4).per_arm == prodroma.plan(selected=0.4).per_arm
+
+
+def test_it_opens_on_the_sizes_of_a_run():
+    run = prodroma.fit(
+        prodroma.simulate(700).table,
+        "change(cdr_sb, 2)",
+        where="diagnosis == 'mci'",
+        predictors=["adas13", "faq", "plasma_ptau217"],
+        trial={
+            "endpoint": "cdr_sb",
+            "visits": [0, 1, 2],
+            "dropout": 0.1,
+            "simulation": {"trials": 0},
+        },
+        **QUICK,
+    )
+    plan, trial = prodroma.plan(run), run.results.main.trial
+    assert plan.simulated and plan.per_arm == trial.enriched_per_arm.estimate
+    assert plan.unselected_size.per_arm == pytest.approx(trial.unenriched_per_arm.estimate, abs=1)
+    assert prodroma.plan(run, slowing=0.5).per_arm == pytest.approx(plan.per_arm / 4, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"risk_cutoff": 0.999, "risk_auc": 0.51}, "Almost nobody"),
+        ({"blood_sensitivity": 0.5, "blood_rule_in": 0.9}, "upper cut-off"),
+        ({"prices": {"pet": 1}}, "the stages are"),
+        ({"slope": 0}, "no decline"),
+    ],
+)
+def test_an_impossible_plan_is_refused(keys, reason):
+    with pytest.raises(prodroma.ProdromaError, match=reason):
+        prodroma.plan(**keys)
