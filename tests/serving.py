@@ -34,7 +34,8 @@ def serving(folder, *arguments, **options):
         command, cwd=folder, stdout=subprocess.PIPE, text=True, **options
     ) as process:
         try:
-            yield Server(process, process.stdout.readline().split()[-1], Path(folder))
+            link = next(line for line in process.stdout if "http://" in line).split()[-1]
+            yield Server(process, link, Path(folder))
         finally:
             process.terminate()
 
