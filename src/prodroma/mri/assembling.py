@@ -1,0 +1,169 @@
+"""From the user's scans, labels and people to a library, going on past the scans that fail."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from prodroma.errors import ScanError
+from prodroma.mri.brain import Heads
+from prodroma.mri.building import RegionBuilder, Result
+from prodroma.mri.images import Source, read_image
+from prodroma.mri.intake import Intake, Kept, take_in
+from prodroma.mri.library import Index, Library, Member
+from prodroma.mri.people import Person
+from prodroma.mri.presets import PRESETS, Name
+from prodroma.mri.region import Placed
+from prodroma.mri.structures import Side, Stated, Structure, choose_structures
+from prodroma.mri.template import Template, standard_template
+from prodroma.workers.pool import Task, Workers
+
+MOST_MEMBERS = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    scan: Source
+    person: Person
+    labels: Source | None
+    mask: Source | None
+
+
+def task_key(*inputs: object) -> str:
+    return hashlib.sha256(repr((version("prodroma"), inputs)).encode()).hexdigest()[:32]
+
+
+@dataclass
+class Assembler:
+    """`work` is a folder for what a resumed build can reuse."""
+
+    preset: Name
+    stated: Stated | None
+    workers: Workers
+    work: Path
+    # Why each scan that was left out was.
+    failures: dict[str, str] = field(default_factory=dict)
+    correlations: dict[str, float] = field(default_factory=dict)
+
+    def _each(
+        self, doing: str, function: Callable[[int], Result], over: Sequence[int]
+    ) -> list[Result]:
+        # Threads, which share the region; the kernels and SimpleITK release the interpreter.
+        parallel = joblib.Parallel(self.workers.jobs or -1, "threading", return_as="generator")
+        results = parallel(map(joblib.delayed(function), over))
+        quiet = not self.workers.progress
+        return list(tqdm(results, doing, len(over), False, unit="scan", delay=3, disable=quiet))
+
+    def _refuse(self, what: str) -> ScanError:
+        causes = [f"{name}: {reason}." for name, reason in list(self.failures.items())[:5]]
+        return ScanError("\n".join([what, *causes]))
+
+    def _template(self, offers: list[Offer]) -> Template | None:
+        """The first labelled scan that can be read says whether the library is of crops."""
+        for offer in offers:
+            with suppress(ScanError):
+                if offer.labels:
+                    return None if read_image(offer.scan).is_crop else standard_template()
+        return None
+
+    def _take_in(
+        self, offers: list[Offer], template: Template | None
+    ) -> list[tuple[Member, Kept, Intake]]:
+        tasks = []
+        for offer in offers:
+            sources = offer.scan, offer.labels, offer.mask
+            key = task_key(template is None, *(s and (s.name, s.stamp()) for s in sources))
+            tasks.append(Task(key, take_in, (*sources, template, self.work / f"{key}.npz")))
+        taken = []
+        for offer, intake in zip(offers, self.workers.run(tasks), strict=True):
+            if intake.reason:
+                self.failures[offer.scan.name] = intake.reason
+                continue
+            member = Member(
+                scan=offer.scan.name,
+                person=offer.person,
+                fingerprint=intake.fingerprint,
+                spacing=intake.spacing,
+                labelled=offer.labels is not None,
+            )
+            taken.append((member, Kept(self.work / intake.file), intake))
+        return taken
+
+    def _structures(
+        self, labelled: list[tuple[Member, Kept]], sides: list[Side]
+    ) -> list[Structure]:
+        """Labelled scans that lack one of them are counted as failures."""
+        if not labelled:
+            raise self._refuse("None of the labelled scans can be used.")
+        guesses = [
+            choose_structures({side: kept.labels(side) for side in sides}, self.stated)
+            for _, kept in labelled[:5]
+        ]
+        structures = max(guesses, key=lambda guess: (bool(guess), guesses.count(guess)))
+        if not structures:
+            raise ScanError(
+                f"It is not clear which labels of {labelled[0][0].scan} are which structure. Name "
+                "them, as in --structure left_hippocampus=17 --structure right_hippocampus=53."
+            )
+        for member, kept in labelled:
+            if fault := next(
+                filter(None, (s.fault(kept.labels(s.side)) for s in structures)), None
+            ):
+                self.failures[member.scan] = fault
+        return structures
+
+    def _sound(self, taken: list[tuple[Member, Kept, Intake]]) -> list[tuple[Member, Kept, Intake]]:
+        left = [each for each in taken if each[0].scan not in self.failures]
+        if not any(member.labelled for member, _, _ in left):
+            raise self._refuse("None of the labelled scans can be used.")
+        return left
+
+    def assemble(self, offers: list[Offer]) -> Library:
+        if len(offers) > MOST_MEMBERS:
+            raise ScanError(f"A library holds at most {MOST_MEMBERS:,} scans. Choose fewer.")
+        template = self._template(offers)
+        taken = self._sound(self._take_in(offers, template))
+        structures = self._structures(
+            [(member, kept) for member, kept, _ in taken if member.labelled],
+            ["left", "right"] if template else ["crop"],
+        )
+        taken = self._sound(taken)
+
+        def builder(side: Side) -> RegionBuilder:
+            here = [each for each in structures if each.side == side]
+            members, kept = [each[0] for each in taken], [each[1] for each in taken]
+            return RegionBuilder(side, here, members, kept, PRESETS[self.preset], self._each)
+
+        grids, placed = {}, dict[tuple[Side, str], Placed]()
+        with threadpool_limits(1):
+            for side in dict.fromkeys(each.side for each in structures):
+                grids[side], found = builder(side).place_all()
+                for (member, _, _), each in zip(taken, found, strict=True):
+                    if isinstance(each, str):
+                        self.failures[member.scan] = each
+                    else:
+                        placed[side, member.scan] = each
+                        fit = min(each.correlation, self.correlations.get(member.scan, 1))
+                        self.correlations[member.scan] = fit
+                taken = self._sound(taken)
+            regions = {
+                side: builder(side).build(grid, [placed.pop((side, m.scan)) for m, _, _ in taken])
+                for side, grid in grids.items()
+            }
+        simulated = any(intake.simulated for _, _, intake in taken)
+        index = Index(preset=self.preset, structures=structures, simulated=simulated)
+        return Library(index, [each[0] for each in taken], regions, template, _heads(taken))
+
+
+def _heads(taken: list[tuple[Member, Kept, Intake]]) -> Heads | None:
+    owners = [i for i, (_, _, intake) in enumerate(taken) if intake.has_mask]
+    stacks: list[Any] = [np.array([taken[i][1].array(n) for i in owners]) for n in ("head", "mask")]
+    return Heads(stacks[0], stacks[1], np.array(owners)) if owners else None

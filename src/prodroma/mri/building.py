@@ -1,0 +1,183 @@
+"""A library's regions from its scans: align the labelled, place all, spread labels, learn."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from prodroma.arrays import Flags, Floats
+from prodroma.errors import ScanError
+from prodroma.mri import correction
+from prodroma.mri.intake import Kept
+from prodroma.mri.library import Member, scans_of, templates_of
+from prodroma.mri.patches import FULL
+from prodroma.mri.presets import Preset
+from prodroma.mri.region import Placed, Region, fit_shape, shape_target
+from prodroma.mri.segmenting import Templates, score, segment
+from prodroma.mri.structures import Side, Structure
+from prodroma.mri.volumes import CUBIC, Grid, Volume, shift, upright_grid
+
+Result = TypeVar("Result")
+# Maps a function over numbers, saying what it is doing.
+Each = Callable[[str, Callable[[int], Result], Sequence[int]], list[Result]]
+# Room round the structures for patches and their search, in mm.
+MARGIN = 10
+# More labelled scans than this add nothing to the mean shape.
+MOST_ALIGNED = 48
+MOST_TRAINED_ON = 200
+
+
+def _bytes(values: Floats) -> np.ndarray:
+    return values.clip(0, FULL).round().astype(np.uint8)
+
+
+@dataclass
+class RegionBuilder:
+    """Builds one side. `kept[i]` holds the arrays of `members[i]`."""
+
+    side: Side
+    structures: list[Structure]
+    members: list[Member]
+    kept: list[Kept]
+    preset: Preset
+    each: Each
+
+    def _own(self, i: int) -> Flags:
+        return scans_of(self.members, self.members[i].person.id, self.members[i].fingerprint)
+
+    def _shape(self, i: int) -> Volume:
+        labels = self.kept[i].labels(self.side)
+        inside = np.any([part for each in self.structures for part in each.parts(labels)], axis=0)
+        padded = Volume(np.pad(inside, 4), labels.affine @ shift(np.full(3, -4.0)))
+        return padded.shrunk(1)
+
+    def _labels(self, i: int, matrix: Floats, grid: Grid) -> dict[str, np.ndarray]:
+        given = self.kept[i].labels(self.side)
+        return {
+            each.name: np.stack(
+                [
+                    _bytes(FULL * given.holding(part).moved(matrix).on(grid, CUBIC))
+                    for part in each.parts(given)
+                ],
+                axis=-1,
+            )
+            for each in self.structures
+        }
+
+    def _region(
+        self, grid: Grid, images: list[Floats], labels: list[dict[str, np.ndarray]]
+    ) -> Region:
+        stacks = {s.name: np.array([each[s.name] for each in labels]) for s in self.structures}
+        stack = np.array([_bytes(image) for image in images])
+        outline = sum(each.mean(axis=0, dtype=np.float32).sum(axis=-1) for each in stacks.values())
+        reference = stack.mean(axis=0, dtype=np.float32)
+        return Region(
+            grid.affine, reference, np.asarray(outline) / FULL, stack, stacks, self.side == "crop"
+        )
+
+    def _first_region(self, seeds: list[int]) -> Region:
+        """The labelled scans, aligned by their labels to their mean shape."""
+        shapes = [self._shape(i) for i in seeds]
+        points = [shape.holding(shape.data > 0.5).points() for shape in shapes]
+        centre = np.mean([each.mean(axis=0) for each in points], axis=0)
+        matrices = [shift(centre - each.mean(axis=0)) for each in points]
+        low, high = (
+            centre + np.median([end(each - each.mean(axis=0), axis=0) for each in points], axis=0)
+            for end in (np.min, np.max)
+        )
+        grid = upright_grid(np.floor(low) - MARGIN, np.ceil(high) + MARGIN)
+
+        def outline() -> Floats:
+            return np.mean([s.moved(m).on(grid) for s, m in zip(shapes, matrices, strict=True)], 0)
+
+        for _ in range(2 * (len(seeds) > 1)):
+            target = shape_target(Volume(outline(), grid.affine))
+            matrices = [fit_shape(target, s, m) for s, m in zip(shapes, matrices, strict=True)]
+            # Each fit to a blurred mean swells a little; the mean place and size are restored.
+            drift = np.mean([np.linalg.inv(m) for m in matrices], axis=0)
+            drift = shift(centre - (drift @ [*centre, 1])[:3]) @ drift
+            matrices = [drift @ matrix for matrix in matrices]
+        shape = outline()
+        empty = Region(grid.affine, shape, shape, np.empty(0), {}, self.side == "crop")
+        pairs = list(zip(seeds, matrices, strict=True))
+        return self._region(
+            grid,
+            [empty.view(self.kept[i].lobe(self.side), matrix) for i, matrix in pairs],
+            [self._labels(i, matrix, grid) for i, matrix in pairs],
+        )
+
+    def place_all(self) -> tuple[Grid, list[Placed | str]]:
+        """Each scan by the route that a new one will take; or why it cannot be placed."""
+        labelled = [i for i, member in enumerate(self.members) if member.labelled]
+        seeds = labelled[:: len(labelled) // MOST_ALIGNED + 1]
+        first = self._first_region(seeds)
+
+        def place(i: int) -> Placed | str:
+            others = ~self._own(i)[seeds]
+            try:
+                lobe = self.kept[i].lobe(self.side)
+                return first.place(lobe, others | (not others.any()), self.preset)
+            except ScanError as error:
+                return str(error)
+
+        return first.grid, self.each("Placing", place, range(len(self.members)))
+
+    def _learn(self, region: Region, labelled: list[int]) -> Region:
+        """`region` holds the labelled scans only."""
+        people = {self.members[i].person.id for i in labelled}
+        if not self.preset.refined or len(people) < correction.LEAST_PEOPLE:
+            return region
+        rows, correctors = range(0, len(labelled), len(labelled) // MOST_TRAINED_ON + 1), {}
+        for structure in self.structures:
+
+            def example(row: int, structure: Structure = structure) -> tuple[Floats, Floats]:
+                image = region.images[row].astype(np.float32)
+                others = Templates(~self._own(labelled[row])[labelled], np.zeros(len(labelled)))
+                found = segment(image, region, structure, others, self.preset)
+                truth = region.labels[structure.name][row].sum(axis=-1) / FULL
+                return correction.example(image, found.shares, found.prior, truth, len(rows))
+
+            correctors[structure.name] = correction.train(self.each("Learning", example, rows))
+        return replace(region, correctors=correctors)
+
+    def build(self, grid: Grid, placed: list[Placed]) -> Region:
+        """It also gives each member its volumes and, if a control, its grades."""
+        everyone = range(len(self.members))
+        labelled = [i for i in everyone if self.members[i].labelled]
+        given = self.each("Resampling", lambda i: self._labels(i, placed[i].matrix, grid), labelled)
+        seeds = self._learn(
+            self._region(grid, [placed[i].image for i in labelled], given), labelled
+        )
+        all_seeds = Templates(np.ones(len(labelled), bool), np.zeros(len(labelled)))
+
+        def spread(i: int) -> dict[str, np.ndarray]:
+            labels = {}
+            for structure in self.structures:
+                found = segment(placed[i].image, seeds, structure, all_seeds, self.preset)
+                # Votes blur an edge; as a template's labels, they are made firm again.
+                firm = ((found.shares - self.preset.level) * 3 + 0.5).clip(0, 1)
+                gain = FULL * firm / np.maximum(found.shares, 1e-6)
+                labels[structure.name] = _bytes(found.parts * gain[..., None])
+            return labels
+
+        rest = [i for i in everyone if not self.members[i].labelled]
+        labels = dict(
+            zip(labelled + rest, given + self.each("Labelling", spread, rest), strict=True)
+        )
+        region = self._region(grid, [each.image for each in placed], [labels[i] for i in everyone])
+        region = replace(region, correctors=seeds.correctors)
+        self.each("Measuring", lambda i: self._measure(region, i, placed[i]), everyone)
+        return region
+
+    def _measure(self, region: Region, i: int, placed: Placed) -> None:
+        member, kept = self.members[i], self.kept[i]
+        scale = kept.voxel_volume() / kept.lobe(self.side).moved(placed.matrix).grid.voxel_volume
+        templates = templates_of(self.members).without(self._own(i))
+        for structure in self.structures:
+            filled = region.labels[structure.name][i].sum() / FULL
+            member.volumes[structure.name] = round(float(filled * scale), 1)
+            if member.person.group == "cn" and templates.can_grade:
+                found = segment(placed.image, region, structure, templates, self.preset)
+                if (grade := score(found, self.preset)) is not None:
+                    member.grades[structure.name] = grade

@@ -1,0 +1,151 @@
+"""From the files and folders that the user names to images, and from images to their labels."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from prodroma.errors import ScanError, nearest
+from prodroma.mri.images import Source
+
+MOST_SCANS = 20_000
+SUFFIX = re.compile(r"(?i)\.(nii(\.gz)?|mgz|mgh)$")
+# The files of a FreeSurfer subject's `mri` folder that are used, the best first.
+FREESURFER = {
+    "scans": ("orig.mgz", "T1.mgz"),
+    "label maps": ("aparc+aseg.mgz", "aparc.DKTatlas+aseg.mgz", "aseg.mgz"),
+    "brain masks": ("brainmask.mgz",),
+}
+# Words in a name that say what a file holds, not whose it is.
+_ROLE = re.compile(
+    r"t1w?|mprage|im(g|ages?)(tr)?|orig|mri|anat|raw|0000|dicoms?|dcm|[ad]?seg|aparc|dktatlas"
+    r"|segmentations?|lab|labels?(tr)?|dlmuse|muse|(brain)?masks?|brain|desc|gt|manual"
+)
+
+
+def words(name: str) -> tuple[str, ...]:
+    """Those that say whose a file is. A spreadsheet drops the zeros of 007, so they go."""
+    found = re.findall(r"[^\W_]+", SUFFIX.sub("", name).casefold())
+    return tuple(re.sub(r"^0+(?=\d+$)", "", word) for word in found if not _ROLE.fullmatch(word))
+
+
+def _is_dicom(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".dcm", ".ima") or file.read(132)[128:] == b"DICM"
+
+
+def _series(folder: Path) -> Iterator[Source]:
+    reader = sitk.ImageSeriesReader
+    series = reader.GetGDCMSeriesIDs(str(folder))
+    for number, uid in enumerate(sorted(series), 1):
+        files = tuple(map(Path, reader.GetGDCMSeriesFileNames(str(folder), uid)))
+        name = folder.resolve().name + f"_series{number}" * (len(series) > 1)
+        yield Source(f"{name}.nii.gz", files, is_dicom=True)
+
+
+def _in_folder(top: Path, role: str) -> Iterator[Source]:
+    is_bids = role == "scans" and any(
+        next(top.glob(f"{within}sub-*_T1w.nii*"), None)
+        for within in ("", "anat/", "*/anat/", "*/*/anat/")
+    )
+    for parent, children, names in os.walk(top):
+        folder, names = Path(parent), sorted(n for n in names if not n.startswith("."))
+        skipped = ("derivatives", "sourcedata") if is_bids else ()
+        children[:] = sorted(c for c in children if not c.startswith(".") and c not in skipped)
+        images = [name for name in names if SUFFIX.search(name)]
+        if is_bids:
+            images = [name for name in images if "_T1w." in name]
+        elif folder.name == "mri" and {"orig.mgz", "aseg.mgz"} <= set(images):
+            images, children[:] = [name for name in FREESURFER[role] if name in images][:1], []
+        # What an earlier batch wrote is not a scan.
+        elif role == "scans" and ".prodroma-files.json" in names and folder != top:
+            images, children[:] = [], []
+        elif not images and any(_is_dicom(folder / name) for name in names[:20]):
+            yield from _series(folder)
+        yield from (Source(name, (folder / name,)) for name in images)
+
+
+def _at(path: Path, role: str) -> list[Source]:
+    if not path.exists():
+        beside = (other.name for other in path.parent.glob("*"))
+        raise ScanError(f"{path} does not exist.{nearest(path.name, beside)}")
+    if path.is_file():
+        is_slice = not SUFFIX.search(path.name) and _is_dicom(path)
+        held = [s for s in (_series(path.parent) if is_slice else ()) if path in s.files]
+        return held or [Source(path.name, (path,))]
+    if not (found := list(_in_folder(path, role))):
+        raise ScanError(f"{path} holds no {role}. Prodroma reads NIfTI, MGZ and DICOM series.")
+    return found
+
+
+def _unique(sources: list[Source]) -> list[Source]:
+    """A name that is shared, or says nothing of whose it is, takes those of the folders above."""
+    above = [list(source.files[0].resolve().parts[1 : -1 - source.is_dicom]) for source in sources]
+    names, is_alone = [source.name for source in sources], len(sources) == 1
+    while True:
+        counts = Counter(name.casefold() for name in names)
+        unclear = [
+            i
+            for i, name in enumerate(names)
+            if above[i] and (counts[name.casefold()] > 1 or not (is_alone or words(name)))
+        ]
+        if not unclear:
+            return [replace(s, name=name) for s, name in zip(sources, names, strict=True)]
+        for i in unclear:
+            names[i] = f"{above[i].pop()}_{names[i]}"
+
+
+def find_images(paths: Iterable[Path], role: str = "scans") -> list[Source]:
+    """`role` is a key of `FREESURFER`."""
+    found: dict[Path, Source] = {}
+    for path in paths:
+        # A shell hands over every slice of a series, which is then read once.
+        if not any(s.is_dicom and path in s.files for s in list(found.values())[-8:]):
+            found |= {source.files[0].absolute(): source for source in _at(path, role)}
+        if len(found) > MOST_SCANS:
+            raise ScanError(f"There are more than {MOST_SCANS:,} {role}, which is the limit.")
+    if not found:
+        raise ScanError(f"No {role} were given.")
+    return _unique(list(found.values()))
+
+
+def full_words(source: Source) -> tuple[str, ...]:
+    """Its name's words or, where it has none, those of the nearest folder that has."""
+    return next(
+        filter(None, map(words, [source.name, *source.files[0].resolve().parts[-2::-1]])), ()
+    )
+
+
+def pair(scans: Sequence[Source], maps: Sequence[Source], role: str) -> dict[str, Source]:
+    """Each map's scan, by name. One name may add words to the end of the other."""
+    if len(scans) == len(maps) == 1:
+        return {scans[0].name: maps[0]}
+    by_words: dict[tuple[str, ...], list[Source]] = {}
+    for scan in scans:
+        by_words.setdefault(full_words(scan), []).append(scan)
+    paired: dict[str, Source] = {}
+    for each in maps:
+        own = full_words(each)
+        owners = by_words.get(own) or [
+            scan
+            for key, group in by_words.items()
+            if key[: len(own)] == own[: len(key)]
+            for scan in group
+        ]
+        if len(owners) > 1 or (owners and owners[0].name in paired):
+            other = owners[1] if len(owners) > 1 else paired[owners[0].name]
+            raise ScanError(
+                f"{each.name}, {owners[0].name} and {other.name} have names too alike to pair. "
+                f"Give each scan one of the {role}, named as the scan is."
+            )
+        paired |= {owner.name: each for owner in owners}
+    if not paired:
+        raise ScanError(
+            f"None of the {role} (such as {maps[0].name}) is named after a scan (such as "
+            f"{scans[0].name}). Name each as its scan is."
+        )
+    return paired

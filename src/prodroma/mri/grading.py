@@ -1,0 +1,146 @@
+"""One scan against a library: its volumes and grades, and their maps on its own grid."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import BaseModel
+
+from prodroma.arrays import Flags, Floats
+from prodroma.errors import ScanError
+from prodroma.mri.brain import extract_brain
+from prodroma.mri.images import Image
+from prodroma.mri.library import Library, scans_of
+from prodroma.mri.preparing import Prepared, fingerprint, prepare
+from prodroma.mri.segmenting import Segmented, Templates, score, segment
+from prodroma.mri.structures import Side, Structure
+from prodroma.mri.template import HEAD
+from prodroma.mri.volumes import CUBIC, NEAREST, Box, Grid, Volume
+
+Pieces = list[tuple[Box, np.ndarray]]
+LEAST_VOLUME = 50
+
+
+class Measures(BaseModel):
+    """`volumes` and `grades` are by structure. Volumes are in mm³ of the scan's own space."""
+
+    volumes: dict[str, float] = {}
+    grades: dict[str, float] = {}
+    brain_volume: float | None = None
+    # With the library's mean image round the structures; of a head's two sides, the lower.
+    correlation: float = 1.0
+    spacing: float
+    # The library's scans of this person, which were left out.
+    left_out: list[int] = []
+    simulated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """What a picture is drawn from: an image and the shares of its structures, upright."""
+
+    image: Floats
+    shares: dict[str, Floats]
+
+
+@dataclass
+class Graded:
+    measures: Measures
+    # By the folder that each is written to.
+    maps: dict[str, Pieces] = field(default_factory=dict)
+    views: dict[str, View] = field(default_factory=dict)
+
+
+def _native(
+    found: dict[Structure, Segmented], region: Grid, own: Grid, level: float
+) -> tuple[np.ndarray, Floats, dict[str, int]]:
+    """Labels, grades and each structure's count of voxels. The likelier structure wins a voxel."""
+    shares = np.array([Volume(f.shares, region.affine).on(own, CUBIC) for f in found.values()])
+    winner = np.where(shares.max(axis=0) > level, shares.argmax(axis=0), -1)
+    kind = np.uint8 if max(max(each.values) for each in found) < 256 else np.int32
+    labels, grades = np.zeros(own.shape, kind), np.zeros(own.shape, np.float32)
+    counts = {}
+    for number, (structure, each) in enumerate(found.items()):
+        inside = winner == number
+        counts[structure.name] = int(inside.sum())
+        parts = [
+            Volume(part, region.affine).on(own)[inside] for part in np.moveaxis(each.parts, -1, 0)
+        ]
+        labels[inside] = np.array(structure.values)[np.argmax(parts, axis=0)]
+        if each.grades is not None:
+            grades[inside] = Volume(each.grades, region.affine).on(own)[inside]
+    return labels, grades, counts
+
+
+def _grade_side(
+    graded: Graded,
+    side: Side,
+    prepared: Prepared,
+    library: Library,
+    templates: Templates,
+    voxel_volume: float,
+) -> None:
+    region, preset, lobe = library.regions[side], library.preset, prepared.lobes[side]
+    placed = region.place(lobe, templates.segmenting, preset)
+    found = {
+        structure: segment(placed.image, region, structure, templates, preset)
+        for structure in library.index.structures
+        if structure.side == side
+    }
+    labels, grades, counts = _native(
+        found, region.grid, lobe.moved(placed.matrix).grid, preset.level
+    )
+    measures = graded.measures
+    measures.correlation = min(measures.correlation, placed.correlation)
+    for structure, each in found.items():
+        measures.volumes[structure.name] = counts[structure.name] * voxel_volume
+        if measures.volumes[structure.name] < LEAST_VOLUME:
+            raise ScanError(f"no {structure.name.replace('_', ' ')} was found in it")
+        if (grade := score(each, preset)) is not None:
+            measures.grades[structure.name] = grade
+    graded.maps.setdefault("labels", []).append((prepared.boxes[side], labels))
+    if templates.can_grade:
+        graded.maps.setdefault("grades", []).append((prepared.boxes[side], grades))
+    graded.views[side] = View(placed.image, {s.kind: each.shares for s, each in found.items()})
+
+
+def _add_brain(
+    graded: Graded, image: Image, prepared: Prepared, library: Library, own: Flags
+) -> None:
+    head, heads, template = prepared.head, library.heads, library.template
+    if not (head and template):
+        return
+    grid = image.volume.moved(head.matrix).grid
+    box, outline = grid.box_round(HEAD), {}
+    if head.is_stripped:
+        inside = image.volume.holding(image.volume.data > image.volume.data.min())
+        mask, shares = inside.data[box], inside.moved(head.matrix).on(HEAD, NEAREST)
+    elif heads and (among := ~own[heads.owners]).any():
+        shares = extract_brain(head.image, heads, among, library.preset)
+        mask = Volume(shares, HEAD.affine).on(grid.cut(box)) > 0.5
+    else:
+        mask = None
+    if mask is not None:
+        graded.maps["brain"], outline = [(box, mask.astype(np.uint8))], {"brain": shares}
+        graded.measures.brain_volume = float(mask.sum() * image.volume.grid.voxel_volume)
+    graded.views["head"] = View(head.image * (template.distance <= 6), outline)
+
+
+def grade_image(image: Image, person: str, library: Library) -> Graded:
+    """The library's scans of this person take no part."""
+    prepared = prepare(image, library.template)
+    own = scans_of(library.members, person, fingerprint(image))
+    templates = library.templates.without(own)
+    if not templates.segmenting.any():
+        raise ScanError("the library holds no other person to compare it with. Add more scans")
+    grid = image.volume.grid
+    graded = Graded(
+        Measures(
+            spacing=float(grid.spacing.max()),
+            left_out=np.flatnonzero(own).tolist(),
+            simulated=image.simulated or library.index.simulated,
+        )
+    )
+    for side in library.regions:
+        _grade_side(graded, side, prepared, library, templates, grid.voxel_volume)
+    _add_brain(graded, image, prepared, library, own)
+    return graded

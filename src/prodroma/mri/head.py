@@ -1,0 +1,91 @@
+"""A whole head, brought to the standard space."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from skimage.filters import threshold_otsu
+
+from prodroma.arrays import Floats
+from prodroma.errors import ScanError
+from prodroma.mri.images import Image
+from prodroma.mri.intensities import bias_field, denoised, normalised
+from prodroma.mri.registration import blurred, correlation, pitched, stretches
+from prodroma.mri.structures import Side
+from prodroma.mri.template import HEAD, LOBES, Template
+from prodroma.mri.volumes import CUBIC, Box, Volume, shift
+
+PITCHES = (-30, -10, 10, 30)
+# How far the brain's centre may lie below the top of the image's head, in mm.
+DEPTHS = (60, 80)
+LEAST_CORRELATION = 0.45
+STRETCH_RANGE = (0.7, 1.6)
+# Nothing further from the brain than this, in mm, is kept: so no face is.
+RIM = 14
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    # From the scan's space to the standard one.
+    matrix: Floats
+    correlation: float
+    # On the `HEAD` grid.
+    image: Floats
+    is_stripped: bool
+    # By side: the scan's own voxels, denoised and corrected, placed in the standard space.
+    lobes: dict[Side, Volume]
+    boxes: dict[Side, Box]
+
+
+def _starts(head: Volume, centre: Floats) -> list[Floats]:
+    """Measured from the crown, since the amount of neck varies."""
+    points = head.holding(head.data > threshold_otsu(head.data.ravel())).points()
+    crown = np.percentile(points[:, 2], 99.8)
+    x, y, _ = points[points[:, 2] > crown - 90].mean(axis=0)
+    return [
+        pitched(pitch, centre) @ shift(centre - [x, y, crown - depth])
+        for pitch in PITCHES
+        for depth in DEPTHS
+    ]
+
+
+def _unbiased(volume: Volume, field: Volume) -> Volume:
+    return volume.holding(volume.data / field.on(volume.grid, extend=True))
+
+
+def prepare_head(image: Image, template: Template) -> Head:
+    if not image.is_oriented:
+        raise ScanError(
+            "its header does not say which side is left. Convert it again from the DICOM files"
+        )
+    small = image.volume.shrunk(2)
+    darkest, brightest = np.percentile(small.data, [1, 99.5])
+    # Images that were standardised, or shifted, have their air away from zero.
+    small = small.holding(small.data.clip(darkest, brightest) - darkest)
+    coarse = small.shrunk(4)
+    if not np.ptp(coarse.data):
+        raise ScanError("it is blank")
+    smooth = blurred(coarse, 3)
+    matrix = template.coarse.rigid(smooth, _starts(coarse, template.coarse.centre), 1500, 4).matrix
+    matrix = template.coarse.affine(smooth, matrix, 6000, 2, 60)
+    brain = Volume(template.brain, HEAD.affine).on(coarse.moved(matrix).grid) > 0.5
+    field = bias_field(coarse, brain, [20, 20, 10])
+    small = _unbiased(small, field)
+    matrix = template.fine.affine(blurred(small, 1.2), matrix, 20000, 1)
+    standard = small.moved(matrix).on(HEAD, CUBIC)
+    near = template.distance <= 3
+    fit, stretch = correlation(standard[near], template.image[near]), stretches(matrix)
+    if fit < LEAST_CORRELATION or stretch[0] > STRETCH_RANGE[1] or stretch[2] < STRETCH_RANGE[0]:
+        raise ScanError(
+            f"it does not register to the template (correlation {fit:.2f}). Check that it is a "
+            "T1-weighted scan of a whole brain, and that its header says truly which way is up"
+        )
+    scalp = standard[(template.distance > 8) & (template.distance <= RIM)]
+    is_stripped = bool(np.percentile(scalp, 70) < 0.01 * np.median(standard[template.brain]))
+    placed = image.volume.moved(matrix)
+    boxes = {side: placed.grid.box_round(grid) for side, grid in LOBES.items()}
+    lobes = {}
+    for side, box in boxes.items():
+        lobe = image.volume.cut(box)
+        lobes[side] = _unbiased(denoised(lobe.holding(lobe.data - darkest)), field).moved(matrix)
+    kept = normalised(standard, template.brain) * (template.distance <= RIM)
+    return Head(matrix, fit, kept, is_stripped, lobes, boxes)

@@ -1,0 +1,147 @@
+"""Reading NIfTI, MGZ and DICOM, and writing maps on a scan's own grid."""
+
+import gzip
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import SimpleITK as sitk
+from nibabel import orientations
+from nibabel.affines import from_matvec
+
+from prodroma.arrays import Floats
+from prodroma.errors import ScanError
+from prodroma.mri.volumes import Box, Grid, Volume
+
+MOST_VOXELS = 200_000_000
+LEAST_SLICES = 8
+SPACING_RANGE = (0.1, 4.0)
+# An image with two sides shorter than this, in mm, cannot hold a brain.
+CROP_SIDE = 110
+# What the description in the header of a simulated scan says.
+SIMULATED = "simulated"
+_POSITION = "0020|0032"
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """An image on disk: one file, or the slices of a DICOM series in order."""
+
+    # Unique in its batch, and used for the files made from it.
+    name: str
+    files: tuple[Path, ...]
+    is_dicom: bool = False
+
+    def stamp(self) -> list[tuple[str, int, int]]:
+        """Changes when the image does."""
+        return [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in self.files if f.exists()]
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    """`volume` has its axes turned to run right, forward and up, whatever the file's order."""
+
+    volume: Volume
+    file_affine: Floats
+    # The header says which way the head lies.
+    is_oriented: bool
+    simulated: bool = False
+
+    @property
+    def is_crop(self) -> bool:
+        return bool(np.median(self.volume.grid.extent) < CROP_SIDE)
+
+    def encode(self, name: str, pieces: list[tuple[Box, np.ndarray]], about: str = "") -> bytes:
+        """A file on the scan's own grid, zero but for the pieces, in the format of `name`."""
+        turn = orientations.io_orientation(self.file_affine)
+        shape = np.array(self.volume.data.shape)[turn[:, 0].astype(int)]
+        data = np.zeros(shape, np.result_type(*(piece for _, piece in pieces)), order="F")
+        upright = orientations.apply_orientation(data, turn)
+        for box, piece in pieces:
+            np.copyto(upright[box], piece, where=piece != 0)
+        image: Any
+        if name.lower().endswith((".mgz", ".mgh")):
+            image = nib.MGHImage(data, self.file_affine)
+        else:
+            image = nib.Nifti1Image(data, self.file_affine)
+            image.set_qform(self.file_affine, "scanner")
+            image.header.set_xyzt_units("mm")
+            image.header["descrip"] = about
+        is_packed = name.lower().endswith((".gz", ".mgz"))
+        return gzip.compress(image.to_bytes(), 3, mtime=0) if is_packed else image.to_bytes()
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if (volumes := math.prod(shape[3:])) > 1:
+        raise ScanError(f"it is a 4-D image of {volumes} volumes. Give a single T1 volume")
+    if len(shape) < 3 or min(shape[:3]) < LEAST_SLICES:
+        raise ScanError("it has too few slices to be a 3-D scan")
+    if math.prod(shape) > MOST_VOXELS:
+        raise ScanError(f"it has more than {MOST_VOXELS:,} voxels, which is the limit. Resample it")
+
+
+def _read_file(path: Path) -> Image:
+    image: Any = nib.load(path, mmap=False)
+    _check_shape(tuple(map(int, image.shape)))
+    affine, is_oriented, simulated = image.affine.copy(), True, False
+    if isinstance(image, nib.Nifti1Pair):
+        is_oriented = bool(image.header["sform_code"] or image.header["qform_code"])
+        simulated = image.header["descrip"] == SIMULATED.encode()
+        affine[:3] *= {"meter": 1000, "micron": 0.001}.get(image.header.get_xyzt_units()[0], 1)
+    data = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
+    return Image(Volume(data, affine), affine, is_oriented, bool(simulated))
+
+
+def _read_series(files: tuple[Path, ...]) -> Image:
+    first = sitk.ImageFileReader()
+    first.SetFileName(str(files[0]))
+    first.ReadImageInformation()
+    width, height, frames = first.GetSize()[:3]
+    _check_shape((width, height, frames, len(files)) if frames > 1 else (width, height, len(files)))
+    reader = sitk.ImageSeriesReader()
+    reader.SetFileNames([str(file) for file in files])
+    reader.MetaDataDictionaryArrayUpdateOn()
+    image = reader.Execute() if len(files) > 1 else first.Execute()
+    axes = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+    if len(files) > 1:
+        corners = [reader.GetMetaData(i, _POSITION).split("\\") for i in range(len(files))]
+        steps = np.diff(np.array(corners, float), axis=0)
+        axes[:, 2] = steps.mean(axis=0)
+        if np.abs(steps - axes[:, 2]).max() >= 0.2 * np.linalg.norm(axes[:, 2]):
+            raise ScanError(
+                "its slices are unevenly spaced: some are missing, or it is 4-D. Export it again"
+            )
+    affine = from_matvec(axes, image.GetOrigin())
+    # DICOM's axes run to the left and back.
+    affine = np.diag([-1.0, -1, 1, 1]) @ affine
+    return Image(Volume(sitk.GetArrayFromImage(image).astype(np.float32).T, affine), affine, True)
+
+
+def read_image(source: Source) -> Image:
+    """Its errors are clauses, to follow the name of the file."""
+    try:
+        read = _read_series(source.files) if source.is_dicom else _read_file(source.files[0])
+    except ScanError:
+        raise
+    # Each library has its own family of errors for a damaged file.
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+        cause = cause.replace(str(source.files[0]), source.files[0].name)
+        raise ScanError(f"it cannot be read as an image ({cause}). Export it again") from error
+    data, affine = read.volume.data, read.file_affine
+    if not np.isfinite(affine).all() or not Grid(data.shape, affine).voxel_volume:
+        raise ScanError("its header gives no voxel size or direction. Convert it again")
+    spacing = Grid(data.shape, affine).spacing
+    if spacing.min() < SPACING_RANGE[0] or spacing.max() > SPACING_RANGE[1]:
+        raise ScanError(
+            f"its voxels are {' × '.join(f'{side:.3g}' for side in spacing)} mm; each side must "
+            f"be from {SPACING_RANGE[0]:g} to {SPACING_RANGE[1]:g} mm"
+        )
+    turn = orientations.io_orientation(affine)
+    upright = np.array(orientations.apply_orientation(data, turn), order="C")
+    np.nan_to_num(upright, copy=False, posinf=0, neginf=0)
+    volume = Volume(upright, affine @ orientations.inv_ornt_aff(turn, data.shape))
+    return replace(read, volume=volume)

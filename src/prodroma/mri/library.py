@@ -1,0 +1,175 @@
+"""A library of labelled scans, and the folder that holds it."""
+
+import hashlib
+import io
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from prodroma.arrays import Flags
+from prodroma.errors import ScanError
+from prodroma.files import PRIVATE
+from prodroma.mri import correction
+from prodroma.mri.brain import Heads
+from prodroma.mri.people import Person, same_id
+from prodroma.mri.presets import PRESETS, Name, Preset
+from prodroma.mri.region import Region
+from prodroma.mri.segmenting import Templates
+from prodroma.mri.structures import Side, Structure
+from prodroma.mri.template import HEAD, Template
+
+INDEX = "library.json"
+MEMBERS = f"{PRIVATE}/members.json"
+WORTH = {"cn": 1.0, "dementia": -1.0}
+
+
+class Member(BaseModel):
+    scan: str
+    person: Person
+    fingerprint: str
+    # The longest side of its voxels, in mm.
+    spacing: float
+    # Its labels were given, not spread from others'.
+    labelled: bool
+    # By structure; a control's grades are those that it gets when it is left out.
+    volumes: dict[str, float] = {}
+    grades: dict[str, float] = {}
+
+
+class Members(BaseModel):
+    members: list[Member]
+
+
+class Index(BaseModel):
+    """Nothing here tells of a person. `checksum` covers the other files."""
+
+    format: Literal[1] = 1
+    preset: Name
+    structures: list[Structure]
+    simulated: bool = False
+    arrays: list[str] = []
+    checksum: str = ""
+
+
+def templates_of(members: list[Member]) -> Templates:
+    """Spread labels help to segment only while given ones are few."""
+    labelled = np.array([member.labelled for member in members])
+    people = {member.person.id for member in members if member.labelled}
+    worth = np.array([WORTH.get(member.person.group or "", 0.0) for member in members])
+    return Templates(labelled | (len(people) < correction.LEAST_PEOPLE), worth)
+
+
+def scans_of(members: list[Member], person: str, fingerprint: str) -> Flags:
+    """All of one person's, whether they are known by identifier or by this very image."""
+    ids = {
+        same_id(person),
+        *(same_id(m.person.id) for m in members if m.fingerprint == fingerprint),
+    }
+    return np.array([same_id(member.person.id) in ids for member in members])
+
+
+@dataclass(frozen=True)
+class Library:
+    index: Index
+    members: list[Member]
+    regions: dict[Side, Region]
+    # Only in a library of whole heads; `heads` only where it has brain masks.
+    template: Template | None = None
+    heads: Heads | None = None
+
+    @property
+    def preset(self) -> Preset:
+        return PRESETS[self.index.preset]
+
+    @cached_property
+    def templates(self) -> Templates:
+        return templates_of(self.members)
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"template": self.template.image} if self.template else {}
+        arrays |= {f"heads-{k}": v for k, v in vars(self.heads).items()} if self.heads else {}
+        for side, region in self.regions.items():
+            for part in ("affine", "reference", "outline", "images"):
+                arrays[f"{side}-{part}"] = getattr(region, part)
+            arrays |= {f"{name}-labels": labels for name, labels in region.labels.items()}
+            for name, corrector in region.correctors.items():
+                arrays |= {f"{name}-layer{i}": each for i, each in enumerate(corrector.layers)}
+        return arrays
+
+    def files(self) -> dict[str, bytes]:
+        arrays, digest = self._arrays(), hashlib.sha256()
+        contents = {MEMBERS: Members(members=self.members).model_dump_json(indent=1).encode()}
+        for name, array in arrays.items():
+            np.save(sink := io.BytesIO(), array, allow_pickle=False)
+            contents[f"{PRIVATE}/{name}.npy"] = sink.getvalue()
+        for content in contents.values():
+            digest.update(content)
+        index = self.index.model_copy(
+            update={"arrays": list(arrays), "checksum": digest.hexdigest()}
+        )
+        return contents | {INDEX: index.model_dump_json(indent=1).encode()}
+
+
+def read_index(folder: Path) -> Index:
+    if not (folder / INDEX).is_file():
+        raise ScanError(f"{folder} is not an MRI library. Build one with prodroma mri library.")
+    try:
+        return Index.model_validate_json((folder / INDEX).read_bytes())
+    except ValidationError as error:
+        is_newer = any(e["loc"] == ("format",) for e in error.errors())
+        mend = "Upgrade Prodroma" if is_newer else "Build it again"
+        raise ScanError(f"{folder / INDEX} is damaged, or of a later format. {mend}.") from None
+
+
+def _assemble(index: Index, members: list[Member], arrays: dict[str, np.ndarray]) -> Library:
+    regions = {}
+    for side in dict.fromkeys(structure.side for structure in index.structures):
+        here = [structure for structure in index.structures if structure.side == side]
+        images = arrays[f"{side}-images"]
+        labels = {each.name: arrays[f"{each.name}-labels"] for each in here}
+        shape = (len(members), *arrays[f"{side}-reference"].shape)
+        # The kernels trust these shapes.
+        if images.shape != shape or any(
+            labels[each.name].shape != (*shape, len(each.values)) for each in here
+        ):
+            raise ValueError("its arrays differ in size")
+        layers = {n: [a for k, a in arrays.items() if k.startswith(f"{n}-layer")] for n in labels}
+        regions[side] = Region(
+            *(arrays[f"{side}-{part}"] for part in ("affine", "reference", "outline")),
+            images=images,
+            labels=labels,
+            is_crop=side == "crop",
+            correctors={n: correction.Corrector(each) for n, each in layers.items() if each},
+        )
+    heads = None
+    if "heads-images" in arrays:
+        heads = Heads(*(arrays[f"heads-{part}"] for part in ("images", "masks", "owners")))
+        if not heads.images.shape == heads.masks.shape == (heads.owners.size, *HEAD.shape):
+            raise ValueError("its heads differ in size")
+    template = None if "crop" in regions else Template(arrays["template"])
+    return Library(index, members, regions, template, heads)
+
+
+@lru_cache(maxsize=1)
+def open_library(folder: Path, checksum: str) -> Library:
+    """A process keeps the last one open, until `checksum` changes."""
+    index = read_index(folder)
+    try:
+        if index.checksum != checksum:
+            raise ValueError("it was rebuilt meanwhile")
+        members = Members.model_validate_json((folder / MEMBERS).read_bytes()).members
+        arrays = {
+            name: np.asarray(np.load(folder / PRIVATE / f"{Path(name).name}.npy", mmap_mode="r"))
+            for name in index.arrays
+        }
+        return _assemble(index, members, arrays)
+    except (FileNotFoundError, EOFError, ValueError, KeyError) as error:
+        cause = str(error).splitlines()[0]
+        raise ScanError(
+            f"The library {folder} is damaged ({cause}). Copy all of it, with its {PRIVATE} "
+            "folder, or build it again."
+        ) from None

@@ -1,0 +1,140 @@
+"""The patch search, compiled. Volumes are flat; `patches.py` lays them out and checks shapes."""
+
+import numpy as np
+from numba import float32, int64, uint64
+
+from prodroma.arrays import Floats, Ints
+from prodroma.compiled import kernel, lowest_set_bit
+from prodroma.mri.lanes import LANES, lanes_below, load, spread, store
+
+# Added above and below each fraction of the structural similarity.
+STEADYING = 1e-4
+LEAST_DISTANCE = 1e-4
+
+
+@kernel
+def _keep(distances: Floats, places: Ints, voxel: int, distance: float, place: int) -> None:
+    """Into a voxel's heap, whose first entry is the worst match kept."""
+    at, size = int64(0), distances.shape[1]
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        child += child + 1 < size and distances[voxel, child + 1] > distances[voxel, child]
+        if distances[voxel, child] <= distance:
+            break
+        distances[voxel, at], places[voxel, at] = distances[voxel, child], places[voxel, child]
+        at = child
+    distances[voxel, at], places[voxel, at] = distance, place
+
+
+@kernel
+def search(
+    scan: Floats,
+    described: Floats,
+    templates: Floats,
+    first: int,
+    runs: Ints,
+    run_starts: Ints,
+    geometry: tuple[int, int, int],
+    shifts: Ints,
+    rule: tuple[float, float],
+    bars: Floats,
+    best: tuple[Floats, Ints],
+    tally: tuple[Floats, Floats, np.ndarray, Floats],
+) -> None:
+    """Compare the patch round each chosen voxel with the shifted patches of LANES templates.
+
+    `templates` is (4, voxels, LANES): intensities, then their patches' means, SDs and scales.
+    `described` has those three for each chosen voxel of the scan. A patch's products are summed
+    along one axis at a time, so that neighbours share the work; `runs` lists, plane by plane, the
+    voxels that need each of the three sums.
+
+    A match counts if its distance is under the voxel's bar. It then enters the heaps of `best`
+    or, if those have no room at all, is added to `tally` with its weight.
+    """
+    radius, row, plane = geometry
+    brightness, least_similarity = rule
+    distances, places = best
+    bandwidths, totals, labels, worth = tally
+    image, means, sds, scales = templates[0], templates[1], templates[2], templates[3]
+    width = 2 * radius + 1
+    along_rows = np.zeros((plane, LANES), np.float32)
+    ring = np.zeros((width * plane, LANES), np.float32)
+    found = np.empty((1, LANES), np.float32)
+    share, zero, steady = spread(1 / width**3), spread(0), spread(STEADYING)
+    for shift in shifts:
+        voxel = 0
+        for z in range(run_starts.shape[1] - 1):
+            for run in range(run_starts[0, z], run_starts[0, z + 1]):
+                start, stop = runs[run, 0], runs[run, 1]
+                total = zero
+                for at in range(start - radius, start + radius):
+                    total = total + spread(scan[uint64(at)]) * load(image, at + shift)
+                for at in range(start, stop):
+                    ahead, behind = at + radius, at - radius
+                    total = total + spread(scan[uint64(ahead)]) * load(image, ahead + shift)
+                    store(along_rows, at - z * plane, total)
+                    total = total - spread(scan[uint64(behind)]) * load(image, behind + shift)
+            slot = (z % width - z) * plane
+            for run in range(run_starts[1, z], run_starts[1, z + 1]):
+                for at in range(runs[run, 0], runs[run, 1]):
+                    total = zero
+                    for step in range(-radius, radius + 1):
+                        total = total + load(along_rows, at - z * plane + step * row)
+                    store(ring, at + slot, total)
+            centre = z - radius
+            if centre < 0:
+                continue
+            for run in range(run_starts[2, centre], run_starts[2, centre + 1]):
+                for at in range(runs[run, 0], runs[run, 1]):
+                    total = zero
+                    for step in range(width):
+                        total = total + load(ring, at + (step - centre) * plane)
+                    v = uint64(voxel)
+                    voxel += 1
+                    mean, other_mean = spread(described[v, 0]), load(means, at + shift)
+                    sd, other_sd = spread(described[v, 1]), load(sds, at + shift)
+                    covariance = total * share - mean * other_mean
+                    variances = sd * sd + other_sd * other_sd
+                    scale = spread(described[v, 2]) * load(scales, at + shift)
+                    step_up = mean - other_mean
+                    distance = (variances - covariance - covariance) * scale
+                    distance = distance + spread(brightness) * step_up * step_up
+                    hits = lanes_below(distance, spread(bars[v]))
+                    if not hits:
+                        continue
+                    if least_similarity:
+                        squares = mean * mean + other_mean * other_mean
+                        hits &= lanes_below(
+                            spread(least_similarity) * (squares + steady) * (variances + steady),
+                            ((mean + mean) * other_mean + steady) * ((sd + sd) * other_sd + steady),
+                        )
+                    store(found, 0, distance)
+                    while hits:
+                        lane = lowest_set_bit(hits)
+                        hits &= hits - uint64(1)
+                        place = (first + lane) * scan.size + at + shift
+                        if not distances.shape[1]:
+                            weight = np.exp(-max(found[0, lane], LEAST_DISTANCE) / bandwidths[v])
+                            totals[v, 0] += weight
+                            totals[v, 1] += weight * worth[first + lane]
+                            for part in range(labels.shape[1]):
+                                totals[v, 2 + part] += weight * labels[place, part]
+                        elif found[0, lane] < bars[v]:
+                            _keep(distances, places, int64(v), found[0, lane], place)
+                            bars[v] = float32(distances[v, 0])
+
+
+@kernel
+def vote(
+    voxels: Ints, places: Ints, weights: Floats, labels: np.ndarray, patch: Ints, votes: Floats
+) -> None:
+    """Each match adds its labels at the offsets `patch`; the first column counts the weight."""
+    for v in range(voxels.size):
+        for offset in patch:
+            target = uint64(voxels[v] + offset)
+            votes[target, 0] += 1
+            for part in range(labels.shape[1]):
+                total = float32(0)
+                for k in range(places.shape[1]):
+                    total += weights[v, k] * labels[uint64(places[v, k] + offset), part]
+                votes[target, 1 + part] += total

@@ -1,0 +1,65 @@
+"""The settings of each search: ours, and those that the authors of SNIPE and BEaST published."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, cast
+
+from prodroma.errors import ScanError, nearest
+from prodroma.mri.patches import Search
+
+Name = Literal["default", "snipe"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Preset:
+    # At 4 mm, then at 2 mm.
+    brain: tuple[Search, Search]
+    # By the kind of structure. The templates of `grading` are counted for each group.
+    grading: dict[str, Search]
+    # Left out, the search that grades also segments.
+    segmenting: Search | None
+    # The share above which a voxel is labelled.
+    level: float
+    # Place by a first, coarse segmentation, and correct the votes by what the library has learnt.
+    refined: bool
+    match_histograms: bool
+
+
+# Chosen on the spare cases of the Decathlon's hippocampus task.
+_SEGMENTING = Search(
+    templates=48, patch=1, window=3, contrast=8.0, brightness=0.001, whole_patch=True
+)
+# At 2 mm, to find a structure before it is segmented.
+LOCATING = replace(_SEGMENTING, templates=32, patch=2, matches=8, beta=0.25)
+_GRADING = Search(templates=16, patch=2, window=3, beta=0.25)
+_PUBLISHED = Search(
+    templates=50, patch=3, window=4, rounded=False, matches=None, beta=0.25, similarity=0.97
+)
+_BEAST = replace(_PUBLISHED, templates=20, patch=1, similarity=0.95)
+
+PRESETS = {
+    "default": Preset(
+        brain=(replace(_SEGMENTING, templates=16, window=2), replace(_SEGMENTING, templates=16)),
+        grading={"hippocampus": _GRADING, "entorhinal": _GRADING},
+        segmenting=_SEGMENTING,
+        # For calibrated shares, Dice is highest at half of its own value.
+        level=0.45,
+        refined=True,
+        match_histograms=False,
+    ),
+    "snipe": Preset(
+        brain=(replace(_BEAST, window=2), _BEAST),
+        grading={"hippocampus": _PUBLISHED, "entorhinal": replace(_PUBLISHED, patch=2)},
+        segmenting=None,
+        level=0.5,
+        refined=False,
+        match_histograms=True,
+    ),
+}
+
+
+def preset_name(text: str) -> Name:
+    if (name := text.strip().lower()) not in PRESETS:
+        raise ScanError(
+            f"There is no preset {text!r}.{nearest(name, PRESETS)} Use {' or '.join(PRESETS)}."
+        )
+    return cast(Name, name)

@@ -1,0 +1,135 @@
+"""One medial temporal lobe of a library: its templates, and placing a scan among them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from prodroma.arrays import Flags, Floats
+from prodroma.errors import ScanError
+from prodroma.mri.correction import Corrector
+from prodroma.mri.intensities import histogram_matched, normalised
+from prodroma.mri.patches import FULL, closest, fuse
+from prodroma.mri.presets import LOCATING, Preset
+from prodroma.mri.registration import Target, blurred, correlation, pitched
+from prodroma.mri.volumes import CUBIC, Grid, Volume, shrink
+
+# A crop comes in the scanner's own tilt; a lobe cut from a head is already upright.
+CROP_PITCHES = (0, -12, 12, -24, 24)
+MIRROR = np.diag([-1.0, 1, 1, 1])
+# A crop is taken to be of the other side if its mirror image correlates this much better.
+MIRROR_MARGIN = 0.05
+LEAST_CORRELATION = 0.45
+LEAST_COVERED = 0.9
+
+
+class Placed(NamedTuple):
+    # From the lobe's space to the region's.
+    matrix: Floats
+    image: Floats
+    correlation: float
+
+
+def shape_target(outline: Volume) -> Target:
+    smooth = blurred(outline, 1)
+    return Target(smooth, smooth.data > 0.02)
+
+
+def fit_shape(target: Target, shape: Volume, start: Floats) -> Floats:
+    return target.affine(blurred(shape, 1.2), start, 1200, 0.7)
+
+
+@dataclass(frozen=True)
+class Region:
+    """`reference` is the templates' mean, and `outline` the mean of all their labels.
+
+    `images` is uint8, a template a row. `labels` holds the like for each structure, with a last
+    axis for its parts.
+    """
+
+    affine: Floats
+    reference: Floats
+    outline: Floats
+    images: np.ndarray
+    labels: dict[str, np.ndarray]
+    is_crop: bool
+    correctors: dict[str, Corrector] = field(default_factory=dict)
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.reference.shape, self.affine)
+
+    @cached_property
+    def near(self) -> Flags:
+        return ndimage.binary_dilation(self.outline > 0.3, iterations=3)
+
+    @cached_property
+    def _around(self) -> Flags:
+        return ndimage.binary_dilation(self.near, iterations=4)
+
+    @cached_property
+    def _by_image(self) -> Target:
+        return Target(Volume(self.reference, self.affine), self.near)
+
+    @cached_property
+    def _by_shape(self) -> Target:
+        return shape_target(Volume(self.outline, self.affine))
+
+    @cached_property
+    def _halved(self) -> tuple[Floats, np.ndarray]:
+        def halve(template: int) -> tuple[Floats, Floats]:
+            whole = sum(
+                each[template].sum(axis=-1, dtype=np.uint16) for each in self.labels.values()
+            )
+            return shrink(self.images[template], 2), shrink(np.minimum(whole, FULL), 2)
+
+        images, labels = zip(*map(halve, range(len(self.images))), strict=True)
+        return np.array(images), np.array(labels, np.uint8)[..., None]
+
+    def view(self, lobe: Volume, matrix: Floats, preset: Preset | None = None) -> Floats:
+        """The lobe on this grid and scale."""
+        image = normalised(lobe.moved(matrix).on(self.grid, CUBIC, extend=True), self._around)
+        if preset and preset.match_histograms:
+            return histogram_matched(image, self.reference, self._around)
+        return image
+
+    def _register(self, lobe: Volume) -> Floats:
+        lobe = lobe.shrunk(1)
+        lobe = lobe.holding(lobe.data.clip(*np.percentile(lobe.data, [1, 99])))
+        target, smooth = self._by_image, blurred(lobe, 1.2)
+        starts = [pitched(p, target.centre) for p in (CROP_PITCHES if self.is_crop else [0])]
+        fit, side = target.rigid(smooth, starts, 200, 1), np.eye(4)
+        if self.is_crop:
+            other = target.rigid(smooth.moved(MIRROR), starts[:3], 200, 1)
+            if other.correlation > fit.correlation + MIRROR_MARGIN:
+                fit, side = other, MIRROR
+        return target.affine(blurred(lobe, 0.7), fit.matrix @ side, 1500, 0.5, 30)
+
+    def _locate(self, image: Floats, among: Flags) -> Volume:
+        """A quick segmentation at 2 mm, whose wide search forgives a poor registration."""
+        images, labels = self._halved
+        small, chosen = shrink(image, 2), shrink(self._around, 2) > 0.5
+        picked = closest(small, images, among, shrink(self.near, 2) > 0.5, LOCATING.templates)
+        shares = np.zeros_like(small)
+        shares[chosen] = fuse(small, images[picked], labels[picked], chosen, LOCATING).shares[:, 0]
+        return Volume(shares, self.grid.coarser(2).affine)
+
+    def place(self, lobe: Volume, among: Flags, preset: Preset) -> Placed:
+        """`among` marks the templates that may help."""
+        matrix = self._register(lobe)
+        image = self.view(lobe, matrix, preset)
+        fit = correlation(image[self.near], self.reference[self.near])
+        if fit < LEAST_CORRELATION:
+            raise ScanError(
+                f"it does not register to the library's hippocampus (correlation {fit:.2f}). Check "
+                "that it is T1-weighted, and that its header says truly which way it lies"
+            )
+        seen = lobe.holding(lobe.data != 0).moved(matrix).on(self.grid)
+        if seen[self.outline > 0.5].mean() < LEAST_COVERED:
+            raise ScanError("part of the medial temporal lobe is outside the image, or masked out")
+        if preset.refined:
+            matrix = fit_shape(self._by_shape, self._locate(image, among), np.eye(4)) @ matrix
+            image = self.view(lobe, matrix, preset)
+        return Placed(matrix, image, fit)

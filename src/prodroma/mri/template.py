@@ -1,0 +1,58 @@
+"""The standard space: the ICBM152 2009a symmetric template (Fonov et al. 2011), from nilearn."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from prodroma.arrays import Flags, Floats
+from prodroma.mri.registration import Target, blurred
+from prodroma.mri.structures import Side
+from prodroma.mri.volumes import Grid, Volume, upright_grid
+
+HEAD = upright_grid(np.array([-87, -121, -85]), np.array([89, 91, 99]), 2.0)
+# What is cut from a head for each medial temporal lobe.
+LOBES: dict[Side, Grid] = {
+    "left": upright_grid(np.array([-56, -56, -58]), np.array([6, 22, 22])),
+    "right": upright_grid(np.array([-5, -56, -58]), np.array([57, 22, 22])),
+}
+
+
+@cache
+def standard_brain() -> Volume:
+    """At 1 mm and without a skull."""
+    from nilearn.datasets import load_mni152_template
+
+    image = load_mni152_template(resolution=1)
+    return Volume(image.get_fdata(dtype=np.float32), image.affine)
+
+
+@dataclass(frozen=True)
+class Template:
+    """The brain on the `HEAD` grid. A library keeps its own copy."""
+
+    image: Floats
+
+    @cached_property
+    def brain(self) -> Flags:
+        return ndimage.binary_fill_holes(self.image > 0.15 * self.image.max())
+
+    @cached_property
+    def distance(self) -> Floats:
+        """In mm outside the brain."""
+        return ndimage.distance_transform_edt(~self.brain, sampling=2)
+
+    @cached_property
+    def coarse(self) -> Target:
+        image = blurred(Volume(self.image, HEAD.affine), 3).shrunk(4)
+        return Target(image, Volume(self.distance, HEAD.affine).shrunk(4).data <= 4)
+
+    @cached_property
+    def fine(self) -> Target:
+        # The rim, dark in the template as bone is in a head, fixes the scale.
+        return Target(Volume(self.image, HEAD.affine), self.distance <= 3)
+
+
+def standard_template() -> Template:
+    return Template(blurred(standard_brain(), 0.7).on(HEAD))
