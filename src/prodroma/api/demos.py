@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from prodroma.api.folder import Run
 from prodroma.api.simulating import table_bytes
@@ -12,6 +12,9 @@ from prodroma.api.studies import Place, Request, from_recipe
 from prodroma.cohort.simulator.draw import simulate_cohort
 from prodroma.errors import StudyError, nearest
 from prodroma.files import PRIVATE, Folder, write_file
+
+if TYPE_CHECKING:
+    from prodroma.api.mri import Batch
 
 
 def _place(folder: Path, name: str, content: bytes) -> Path:
@@ -112,12 +115,25 @@ DEMOS: dict[str, Callable[[Path], Request]] = {
 }
 
 
-def demo(name: str = "amyloid", output: Place | None = None, *, jobs: int | None = None) -> Run:
+@overload
+def demo(  # type: ignore[overload-overlap]
+    name: Literal["mri"], output: Place | None = None, *, jobs: int | None = None
+) -> "Batch": ...
+@overload
+def demo(name: str = "amyloid", output: Place | None = None, *, jobs: int | None = None) -> Run: ...
+def demo(
+    name: str = "amyloid", output: Place | None = None, *, jobs: int | None = None
+) -> "Run | Batch":
     """Run a worked example into `output`, by default the folder prodroma-demo."""
-    name = next((full for full in DEMOS if name.lower() in (full, full.split("-")[0])), name)
-    if name not in DEMOS:
+    names = [*DEMOS, "mri"]
+    name = next((full for full in names if name.lower() in (full, full.split("-")[0])), name)
+    if name not in names:
         raise StudyError(
-            f"There is no demo {name!r}.{nearest(name, DEMOS)} The demos are {', '.join(DEMOS)}."
+            f"There is no demo {name!r}.{nearest(name, names)} The demos are {', '.join(names)}."
         )
     folder = Path(output or "prodroma-demo" + (f"-{name}" if name != "amyloid" else ""))
+    if name == "mri":
+        from prodroma.api.mri_demo import mri_demo
+
+        return mri_demo(folder, jobs)
     return DEMOS[name](folder).run(folder, jobs, None)

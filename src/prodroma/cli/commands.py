@@ -97,7 +97,7 @@ def _root(
 @app.command()
 def demo(
     name: Annotated[
-        str, Argument(help="amyloid (real data); progression, trial or a recipe (simulated).")
+        str, Argument(help="amyloid (real data); progression, trial, mri or a recipe (simulated).")
     ] = "amyloid",
     output: Annotated[
         Path | None, Option("--output", "-o", help="By default, prodroma-demo.")
@@ -105,7 +105,8 @@ def demo(
     jobs: Jobs = None,
 ) -> None:
     """Run a worked example."""
-    _show(prodroma.demo(name, output, jobs=jobs))
+    done: Any = prodroma.demo(name, output, jobs=jobs)
+    (_show if isinstance(done, prodroma.Run) else mri.print_batch)(done)
 
 
 @app.command()

@@ -23,7 +23,7 @@ MOST_LISTED = 20
 
 
 def print_batch(batch: "Batch") -> None:
-    from prodroma.cli.terminal import say
+    from prodroma.cli.terminal import print_table, say
 
     table = batch.table
     counts = table["scan_status"].value_counts()
@@ -33,6 +33,12 @@ def print_batch(batch: "Batch") -> None:
     worst = table[table["scan_status"] != "ok"].sort_values("scan_status", ascending=False)
     for row in worst.head(MOST_LISTED).itertuples():
         say(f"- {row.scan}, {row.scan_status}: {row.scan_notes}.")
+    wanted = "^(hippocampal|entorhinal)_grade" if "hippocampal_grade" in table else "_volume$"
+    shown = table.filter(regex=f"^id$|{wanted}")
+    if len(table) <= MOST_LISTED and len(shown.columns) > 1:
+        headings = (name.replace("_", " ").capitalize() for name in shown)
+        print_table(headings, shown.astype("str").fillna("").to_numpy())
+        print()
     for note in batch.notes:
         say(note)
     print(f"\nFolder:  {batch.folder}\nQuality: {batch.quality_page}")

@@ -1,21 +1,18 @@
 """From the user's scans, labels and people to a library, going on past the scans that fail."""
 
 import hashlib
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from prodroma.errors import ScanError
 from prodroma.mri.brain import Heads
-from prodroma.mri.building import RegionBuilder, Result
+from prodroma.mri.building import RegionBuilder
 from prodroma.mri.images import Source, read_image
 from prodroma.mri.intake import Intake, Kept, take_in
 from prodroma.mri.library import Index, Library, Member
@@ -52,15 +49,6 @@ class Assembler:
     # Why each scan that was left out was.
     failures: dict[str, str] = field(default_factory=dict)
     correlations: dict[str, float] = field(default_factory=dict)
-
-    def _each(
-        self, doing: str, function: Callable[[int], Result], over: Sequence[int]
-    ) -> list[Result]:
-        # Threads, which share the region; the kernels and SimpleITK release the interpreter.
-        parallel = joblib.Parallel(self.workers.jobs or -1, "threading", return_as="generator")
-        results = parallel(map(joblib.delayed(function), over))
-        quiet = not self.workers.progress
-        return list(tqdm(results, doing, len(over), False, unit="scan", delay=3, disable=quiet))
 
     def _refuse(self, what: str) -> ScanError:
         causes = [f"{name}: {reason}." for name, reason in list(self.failures.items())[:5]]
@@ -140,7 +128,9 @@ class Assembler:
         def builder(side: Side) -> RegionBuilder:
             here = [each for each in structures if each.side == side]
             members, kept = [each[0] for each in taken], [each[1] for each in taken]
-            return RegionBuilder(side, here, members, kept, PRESETS[self.preset], self._each)
+            return RegionBuilder(
+                side, here, members, kept, PRESETS[self.preset], self.workers.on_threads
+            )
 
         grids, placed = {}, dict[tuple[Side, str], Placed]()
         with threadpool_limits(1):

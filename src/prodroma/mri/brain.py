@@ -40,4 +40,7 @@ def extract_brain(image: Floats, heads: Heads, among: Flags, preset: Preset) -> 
     chosen = (shares > SETTLED) & (shares < 1 - SETTLED)
     shares = shares.round()
     shares[chosen] = fuse(image, images, masks, chosen, fine).shares[:, 0]
-    return shares
+    # Scraps of marrow and scalp can look like cortex, but do not join the brain.
+    pieces, _ = ndimage.label(ndimage.binary_opening(shares > 0.5))
+    largest = np.bincount(pieces.ravel(), pieces.ravel() > 0).argmax()
+    return shares * ndimage.binary_dilation(pieces == largest, iterations=2)

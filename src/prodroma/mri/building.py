@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +18,8 @@ from prodroma.mri.segmenting import Templates, score, segment
 from prodroma.mri.structures import Side, Structure
 from prodroma.mri.volumes import CUBIC, Grid, Volume, shift, upright_grid
 
-Result = TypeVar("Result")
 # Maps a function over numbers, saying what it is doing.
-Each = Callable[[str, Callable[[int], Result], Sequence[int]], list[Result]]
+Each = Callable[[str, Callable[[int], Any], Sequence[int]], list[Any]]
 # Room round the structures for patches and their search, in mm.
 MARGIN = 10
 # More labelled scans than this add nothing to the mean shape.

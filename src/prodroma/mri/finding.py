@@ -10,6 +10,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from prodroma.errors import ScanError, nearest
+from prodroma.files import MANIFEST
 from prodroma.mri.images import Source
 
 MOST_SCANS = 20_000
@@ -62,7 +63,7 @@ def _in_folder(top: Path, role: str) -> Iterator[Source]:
         elif folder.name == "mri" and {"orig.mgz", "aseg.mgz"} <= set(images):
             images, children[:] = [name for name in FREESURFER[role] if name in images][:1], []
         # What an earlier batch wrote is not a scan.
-        elif role == "scans" and ".prodroma-files.json" in names and folder != top:
+        elif role == "scans" and MANIFEST in names and folder != top:
             images, children[:] = [], []
         elif not images and any(_is_dicom(folder / name) for name in names[:20]):
             yield from _series(folder)
@@ -83,29 +84,27 @@ def _at(path: Path, role: str) -> list[Source]:
 
 
 def _unique(sources: list[Source]) -> list[Source]:
-    """A name that is shared, or says nothing of whose it is, takes those of the folders above."""
-    above = [list(source.files[0].resolve().parts[1 : -1 - source.is_dicom]) for source in sources]
-    names, is_alone = [source.name for source in sources], len(sources) == 1
+    """A name that several share takes those of the folders above."""
+    above = [list(source.files[0].absolute().parts[1 : -1 - source.is_dicom]) for source in sources]
+    names = [source.name for source in sources]
     while True:
         counts = Counter(name.casefold() for name in names)
-        unclear = [
-            i
-            for i, name in enumerate(names)
-            if above[i] and (counts[name.casefold()] > 1 or not (is_alone or words(name)))
-        ]
-        if not unclear:
+        shared = [i for i, name in enumerate(names) if counts[name.casefold()] > 1]
+        if not shared:
             return [replace(s, name=name) for s, name in zip(sources, names, strict=True)]
-        for i in unclear:
-            names[i] = f"{above[i].pop()}_{names[i]}"
+        for i in shared:
+            names[i] = f"{above[i].pop() if above[i] else i}_{names[i]}"
 
 
 def find_images(paths: Iterable[Path], role: str = "scans") -> list[Source]:
     """`role` is a key of `FREESURFER`."""
     found: dict[Path, Source] = {}
+    slices: set[Path] = set()
     for path in paths:
         # A shell hands over every slice of a series, which is then read once.
-        if not any(s.is_dicom and path in s.files for s in list(found.values())[-8:]):
-            found |= {source.files[0].absolute(): source for source in _at(path, role)}
+        for source in [] if path in slices else _at(path, role):
+            found[source.files[0].absolute()] = source
+            slices.update(source.files)
         if len(found) > MOST_SCANS:
             raise ScanError(f"There are more than {MOST_SCANS:,} {role}, which is the limit.")
     if not found:
@@ -113,11 +112,10 @@ def find_images(paths: Iterable[Path], role: str = "scans") -> list[Source]:
     return _unique(list(found.values()))
 
 
-def full_words(source: Source) -> tuple[str, ...]:
-    """Its name's words or, where it has none, those of the nearest folder that has."""
-    return next(
-        filter(None, map(words, [source.name, *source.files[0].resolve().parts[-2::-1]])), ()
-    )
+def telling_name(source: Source) -> str:
+    """Its name or, if that is only a word such as T1, that of a folder just above."""
+    folders = source.files[0].absolute().parts[-2:-4:-1]
+    return next(filter(words, [source.name, *folders]), source.name)
 
 
 def pair(scans: Sequence[Source], maps: Sequence[Source], role: str) -> dict[str, Source]:
@@ -126,16 +124,12 @@ def pair(scans: Sequence[Source], maps: Sequence[Source], role: str) -> dict[str
         return {scans[0].name: maps[0]}
     by_words: dict[tuple[str, ...], list[Source]] = {}
     for scan in scans:
-        by_words.setdefault(full_words(scan), []).append(scan)
+        by_words.setdefault(words(telling_name(scan)), []).append(scan)
     paired: dict[str, Source] = {}
     for each in maps:
-        own = full_words(each)
-        owners = by_words.get(own) or [
-            scan
-            for key, group in by_words.items()
-            if key[: len(own)] == own[: len(key)]
-            for scan in group
-        ]
+        own = words(telling_name(each))
+        alike = (key for key in by_words if key and own and key[: len(own)] == own[: len(key)])
+        owners = by_words.get(own) or [scan for key in alike for scan in by_words[key]]
         if len(owners) > 1 or (owners and owners[0].name in paired):
             other = owners[1] if len(owners) > 1 else paired[owners[0].name]
             raise ScanError(

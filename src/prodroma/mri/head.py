@@ -9,15 +9,17 @@ from prodroma.arrays import Floats
 from prodroma.errors import ScanError
 from prodroma.mri.images import Image
 from prodroma.mri.intensities import bias_field, denoised, normalised
-from prodroma.mri.registration import blurred, correlation, pitched, stretches
+from prodroma.mri.registration import blurred, outlined, pitched, stretches
 from prodroma.mri.structures import Side
 from prodroma.mri.template import HEAD, LOBES, Template
 from prodroma.mri.volumes import CUBIC, Box, Volume, shift
 
 PITCHES = (-30, -10, 10, 30)
 # How far the brain's centre may lie below the top of the image's head, in mm.
-DEPTHS = (60, 80)
-LEAST_CORRELATION = 0.45
+DEPTHS = (80, 100)
+# The template is larger than most brains.
+SIZES = (1.04, 1.15, 1.26)
+LEAST_CORRELATION = 0.3
 STRETCH_RANGE = (0.7, 1.6)
 # Nothing further from the brain than this, in mm, is kept: so no face is.
 RIM = 14
@@ -48,6 +50,17 @@ def _starts(head: Volume, centre: Floats) -> list[Floats]:
     ]
 
 
+def _first_fit(head: Volume, template: Template) -> Floats:
+    """From several sizes: begun too small, a brain's outline would settle on the scalp."""
+    target, detail, fits = template.coarse, outlined(head), []
+    for size in SIZES:
+        scale = np.diag([size, size, size, 1])
+        starts = _starts(head.moved(scale), target.centre)
+        rigid = target.rigid(detail.moved(scale), starts, 1000, 4)
+        fits.append(target.affine(detail, rigid.matrix @ scale, 5000, 2, 60))
+    return max(fits, key=lambda fit: fit.correlation).matrix
+
+
 def _unbiased(volume: Volume, field: Volume) -> Volume:
     return volume.holding(volume.data / field.on(volume.grid, extend=True))
 
@@ -64,16 +77,13 @@ def prepare_head(image: Image, template: Template) -> Head:
     coarse = small.shrunk(4)
     if not np.ptp(coarse.data):
         raise ScanError("it is blank")
-    smooth = blurred(coarse, 3)
-    matrix = template.coarse.rigid(smooth, _starts(coarse, template.coarse.centre), 1500, 4).matrix
-    matrix = template.coarse.affine(smooth, matrix, 6000, 2, 60)
+    matrix = _first_fit(coarse, template)
     brain = Volume(template.brain, HEAD.affine).on(coarse.moved(matrix).grid) > 0.5
-    field = bias_field(coarse, brain, [20, 20, 10])
+    field = bias_field(coarse, brain, [30, 30, 20])
     small = _unbiased(small, field)
-    matrix = template.fine.affine(blurred(small, 1.2), matrix, 20000, 1)
+    matrix = template.fine.affine(blurred(small, 1.2), matrix, 20000, 1).matrix
     standard = small.moved(matrix).on(HEAD, CUBIC)
-    near = template.distance <= 3
-    fit, stretch = correlation(standard[near], template.image[near]), stretches(matrix)
+    fit, stretch = template.likeness(standard), stretches(matrix)
     if fit < LEAST_CORRELATION or stretch[0] > STRETCH_RANGE[1] or stretch[2] < STRETCH_RANGE[0]:
         raise ScanError(
             f"it does not register to the template (correlation {fit:.2f}). Check that it is a "

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,7 @@ class Image:
     def is_crop(self) -> bool:
         return bool(np.median(self.volume.grid.extent) < CROP_SIDE)
 
-    def encode(self, name: str, pieces: list[tuple[Box, np.ndarray]], about: str = "") -> bytes:
+    def encode(self, name: str, pieces: Sequence[tuple[Box, np.ndarray]], about: str = "") -> bytes:
         """A file on the scan's own grid, zero but for the pieces, in the format of `name`."""
         turn = orientations.io_orientation(self.file_affine)
         shape = np.array(self.volume.data.shape)[turn[:, 0].astype(int)]
@@ -137,7 +138,7 @@ def read_image(source: Source) -> Image:
     spacing = Grid(data.shape, affine).spacing
     if spacing.min() < SPACING_RANGE[0] or spacing.max() > SPACING_RANGE[1]:
         raise ScanError(
-            f"its voxels are {' × '.join(f'{side:.3g}' for side in spacing)} mm; each side must "
+            f"its voxels are {' x '.join(f'{side:.3g}' for side in spacing)} mm; each side must "
             f"be from {SPACING_RANGE[0]:g} to {SPACING_RANGE[1]:g} mm"
         )
     turn = orientations.io_orientation(affine)

@@ -35,7 +35,7 @@ def denoised(volume: Volume) -> Volume:
     sigma = 1.4826 * float(np.median(gaps)) / np.sqrt(42) if gaps.size else 0
     if not sigma:
         return volume
-    smooth = denoise_nl_means(data / sigma, patch_size=3, patch_distance=2, h=0.7, sigma=1.0)
+    smooth = denoise_nl_means(data / sigma, patch_size=3, patch_distance=2, h=0.5, sigma=1.0)
     return volume.holding((smooth * sigma).astype(np.float32))
 
 

@@ -139,7 +139,9 @@ def _assemble(index: Index, members: list[Member], arrays: dict[str, np.ndarray]
             raise ValueError("its arrays differ in size")
         layers = {n: [a for k, a in arrays.items() if k.startswith(f"{n}-layer")] for n in labels}
         regions[side] = Region(
-            *(arrays[f"{side}-{part}"] for part in ("affine", "reference", "outline")),
+            affine=arrays[f"{side}-affine"],
+            reference=arrays[f"{side}-reference"],
+            outline=arrays[f"{side}-outline"],
             images=images,
             labels=labels,
             is_crop=side == "crop",

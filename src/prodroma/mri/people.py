@@ -13,8 +13,8 @@ from prodroma.cohort.specs import ColumnSpec
 from prodroma.cohort.tables.cells import Cells
 from prodroma.cohort.tables.discovery import Data, Inputs, discover
 from prodroma.cohort.tables.table import Table
-from prodroma.errors import CohortError, ScanError
-from prodroma.mri.finding import SUFFIX, full_words, words
+from prodroma.errors import ScanError
+from prodroma.mri.finding import SUFFIX, telling_name, words
 from prodroma.mri.images import Source
 
 SCAN_HEADERS = ("scan", "file", "filename", "image", "path", "case", "scan id", "image id")
@@ -38,16 +38,17 @@ def same_id(text: str) -> Words:
 
 
 def _from_name(source: Source) -> Person:
-    subject, session = (re.search(rf"(?:^|_){k}-([^\W_]+)", source.name) for k in ("sub", "ses"))
+    name = telling_name(source)
+    subject, session = (re.search(rf"(?:^|_){k}-([^\W_]+)", name) for k in ("sub", "ses"))
     if subject:
         return Person(id=f"sub-{subject[1]}", visit=session[1] if session else None)
-    stem = re.sub(r"(?i)([_.-](t1w?|mprage|0000|mri|orig))+$", "", SUFFIX.sub("", source.name))
+    stem = re.sub(r"(?i)([_.-](t1w?|mprage|0000|mri|orig))+$", "", SUFFIX.sub("", name))
     return Person(id=stem)
 
 
 def _match(source: Source, known: dict[Words, int]) -> int | None:
     """The row whose key is the longest run of words in the scan's name, if there is just one."""
-    own = full_words(source)
+    own = words(telling_name(source)) or (SUFFIX.sub("", source.name),)
     for key in (same_id("_".join(own)), same_id(_from_name(source).id)):
         if key in known:
             return known[key]
@@ -110,7 +111,7 @@ def _read(inputs: Inputs, scans: Sequence[Source], groups: bool) -> dict[str, Pe
                 for v in values.data[baseline]
             ]
         elif doubt := next((s.doubt for s in store.suspects() if s.variable == name), None):
-            raise CohortError(str(doubt.error))
+            raise doubt
     is_of_scans = key in map(table.find, SCAN_HEADERS)
     others = {
         field: _beside(table.cells(header), table.cells(key))

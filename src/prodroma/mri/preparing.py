@@ -32,7 +32,7 @@ def fingerprint(image: Image) -> str:
 
 def prepare(image: Image, template: Template | None) -> Prepared:
     """`template` is that of a library of whole heads; a library of crops has none."""
-    size = " × ".join(f"{side:.0f}" for side in image.volume.grid.extent)
+    size = " x ".join(f"{side:.0f}" for side in image.volume.grid.extent)
     if image.is_crop != (template is None):
         held = "whole heads, and this is too small to be one"
         raise ScanError(

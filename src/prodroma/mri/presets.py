@@ -29,7 +29,7 @@ _SEGMENTING = Search(
     templates=48, patch=1, window=3, contrast=8.0, brightness=0.001, whole_patch=True
 )
 # At 2 mm, to find a structure before it is segmented.
-LOCATING = replace(_SEGMENTING, templates=32, patch=2, matches=8, beta=0.25)
+LOCATING = replace(_SEGMENTING, templates=16, patch=2, matches=8, beta=0.25)
 _GRADING = Search(templates=16, patch=2, window=3, beta=0.25)
 _PUBLISHED = Search(
     templates=50, patch=3, window=4, rounded=False, matches=None, beta=0.25, similarity=0.97

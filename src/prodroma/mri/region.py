@@ -1,5 +1,6 @@
 """One medial temporal lobe of a library: its templates, and placing a scan among them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -16,12 +17,11 @@ from prodroma.mri.presets import LOCATING, Preset
 from prodroma.mri.registration import Target, blurred, correlation, pitched
 from prodroma.mri.volumes import CUBIC, Grid, Volume, shrink
 
-# A crop comes in the scanner's own tilt; a lobe cut from a head is already upright.
-CROP_PITCHES = (0, -12, 12, -24, 24)
+PITCHES = (0, -12, 12, -24, 24)
 MIRROR = np.diag([-1.0, 1, 1, 1])
 # A crop is taken to be of the other side if its mirror image correlates this much better.
-MIRROR_MARGIN = 0.05
-LEAST_CORRELATION = 0.45
+MIRROR_MARGIN = 0.08
+LEAST_CORRELATION, USUAL_CORRELATION = 0.45, 0.6
 LEAST_COVERED = 0.9
 
 
@@ -38,7 +38,7 @@ def shape_target(outline: Volume) -> Target:
 
 
 def fit_shape(target: Target, shape: Volume, start: Floats) -> Floats:
-    return target.affine(blurred(shape, 1.2), start, 1200, 0.7)
+    return target.affine(blurred(shape, 1.2), start, 1200, 0.7).matrix
 
 
 @dataclass(frozen=True)
@@ -95,17 +95,30 @@ class Region:
             return histogram_matched(image, self.reference, self._around)
         return image
 
-    def _register(self, lobe: Volume) -> Floats:
+    def _fits(self, lobe: Volume) -> Iterator[Floats]:
+        """Registrations to the mean image, the likeliest first."""
         lobe = lobe.shrunk(1)
         lobe = lobe.holding(lobe.data.clip(*np.percentile(lobe.data, [1, 99])))
-        target, smooth = self._by_image, blurred(lobe, 1.2)
-        starts = [pitched(p, target.centre) for p in (CROP_PITCHES if self.is_crop else [0])]
-        fit, side = target.rigid(smooth, starts, 200, 1), np.eye(4)
+        target, smooth, sharp = self._by_image, blurred(lobe, 1.2), blurred(lobe, 0.7)
+        starts, side = [pitched(pitch, target.centre) for pitch in PITCHES], np.eye(4)
+        # A crop comes in the scanner's own tilt; a lobe cut from a head is already upright.
+        fit = target.rigid(smooth, starts if self.is_crop else starts[:1], 200, 1)
         if self.is_crop:
             other = target.rigid(smooth.moved(MIRROR), starts[:3], 200, 1)
             if other.correlation > fit.correlation + MIRROR_MARGIN:
                 fit, side = other, MIRROR
-        return target.affine(blurred(lobe, 0.7), fit.matrix @ side, 1500, 0.5, 30)
+        for start in (fit.matrix @ side, *starts):
+            yield target.affine(sharp, start, 1500, 0.5, 30).matrix
+
+    def _register(self, lobe: Volume, preset: Preset) -> Placed:
+        tried = []
+        for matrix in self._fits(lobe):
+            image = self.view(lobe, matrix, preset)
+            fit = correlation(image[self.near], self.reference[self.near])
+            tried.append(Placed(matrix, image, fit))
+            if fit >= USUAL_CORRELATION:
+                break
+        return max(tried, key=lambda each: each.correlation)
 
     def _locate(self, image: Floats, among: Flags) -> Volume:
         """A quick segmentation at 2 mm, whose wide search forgives a poor registration."""
@@ -118,9 +131,7 @@ class Region:
 
     def place(self, lobe: Volume, among: Flags, preset: Preset) -> Placed:
         """`among` marks the templates that may help."""
-        matrix = self._register(lobe)
-        image = self.view(lobe, matrix, preset)
-        fit = correlation(image[self.near], self.reference[self.near])
+        matrix, image, fit = self._register(lobe, preset)
         if fit < LEAST_CORRELATION:
             raise ScanError(
                 f"it does not register to the library's hippocampus (correlation {fit:.2f}). Check "

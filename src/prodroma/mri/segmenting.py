@@ -61,7 +61,8 @@ def segment(
     else:
         picked = closest(image, region.images, templates.segmenting, region.near, how.templates)
     prior = labels[picked].sum(axis=0, dtype=np.float32).sum(axis=-1) / (FULL * picked.size)
-    chosen = ndimage.binary_dilation(prior > 0.1, iterations=3)
+    # Few templates understate how far a structure may stray.
+    chosen = ndimage.binary_dilation(prior > 0.1, iterations=2 if picked.size >= 10 else 3)
     fusion = fuse(
         image, region.images[picked], labels[picked], chosen, how, templates.worth[picked]
     )

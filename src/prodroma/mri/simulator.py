@@ -1,6 +1,5 @@
 """Simulated T1 heads, for the demo and the tests: the template, bent, thinned and made noisy."""
 
-from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -13,7 +12,7 @@ from prodroma.arrays import Flags, Floats
 from prodroma.mri.images import SIMULATED, Image
 from prodroma.mri.structures import KINDS, Kind, Side, anatomy, course
 from prodroma.mri.template import standard_brain
-from prodroma.mri.volumes import Grid, Volume, upright_grid
+from prodroma.mri.volumes import Box, Grid, Volume, upright_grid
 
 RADII = {"hippocampus": 6.5, "entorhinal": 6.0}
 # On the template's scale, where white matter is near 0.9.
@@ -50,7 +49,7 @@ def _anatomy() -> tuple[Volume, Volume]:
     outside = Volume(ndimage.distance_transform_edt(~solid, 2), grid.affine @ np.diag([2, 2, 2, 1]))
     distance = outside.on(grid, extend=True)
     head += SCALP * np.exp(-(((distance - 11) / 3) ** 2))
-    labels = np.where(head > 0.3, OTHER_BRAIN * (distance < 2), 0).astype(np.int32)
+    labels = np.where(head > 0.3, OTHER_BRAIN * (distance < 2), 0).astype(np.int16)
     box = grid.box_round(upright_grid(np.array([-42, -50, -48]), np.array([42, 14, 12])))
     points = apply_affine(grid.cut(box).affine, np.moveaxis(np.indices(grid.cut(box).shape), 0, -1))
     is_grey = (head[box] > GREY[0]) & (head[box] < GREY[1])
@@ -61,6 +60,12 @@ def _anatomy() -> tuple[Volume, Volume]:
             gap = np.min([np.linalg.norm(points - each, axis=-1) for each in path], axis=0)
             labels[box][(gap < RADII[kind]) & is_grey] = _value(kind, side)
     return Volume(head, grid.affine), Volume(labels, grid.affine)
+
+
+@cache
+def _box(value: int) -> Box:
+    (tight,) = ndimage.find_objects((_anatomy()[1].data == value).view(np.int8))
+    return tuple(slice(side.start - 8, side.stop + 8) for side in tight)
 
 
 def _value(kind: Kind, side: Side) -> int:
@@ -81,8 +86,7 @@ def simulate_scan(
     rng, (head, labels) = np.random.default_rng(seed), _anatomy()
     data, values = head.data.copy(), labels.data.copy()
     for value in anatomy()["schemes"]["FreeSurfer"].values():
-        (tight,) = ndimage.find_objects((labels.data == value).view(np.int8))
-        box = tuple(slice(side.start - 8, side.stop + 8) for side in tight)
+        box = _box(value)
         inside = values[box] == value
         thinner, left = atrophied(data[box], inside, 0.04 + 0.2 * severity)
         data[box] = darkened(thinner, left, 0.06 * severity)
@@ -117,21 +121,17 @@ def simulate_people(groups: list[str], first: int = 1) -> pd.DataFrame:
             "group": groups,
             "age": ages,
             "sex": np.resize(["F", "M"], n),
-            "severity": (means + (ages - 72) / 100 + rng.normal(0, 0.12, n)).clip(0).round(2),
+            "severity": (means + (ages - 72) / 100 + rng.normal(0, 0.06, n)).clip(0).round(2),
             "simulated": "yes",
         }
     )
 
 
 def simulated_files(
-    people: pd.DataFrame, spacing: float = 1.5, crop: bool = False
-) -> Iterator[tuple[str, bytes, bytes]]:
-    """Each person's file name, scan and label map."""
-    for person, severity in zip(people["id"], people["severity"], strict=True):
-        seed = int.from_bytes(str(person).encode())
-        image, labels = simulate_scan(seed, severity, spacing, crop)
-        name, whole = f"{person}.nii.gz", (slice(None),) * 3
-        scan, drawn = (
-            image.encode(name, [(whole, a)], SIMULATED) for a in (image.volume.data, labels)
-        )
-        yield name, scan, drawn
+    person: str, severity: float, spacing: float = 1.5, crop: bool = False
+) -> tuple[str, bytes, bytes]:
+    """A person's file name, scan and label map."""
+    image, labels = simulate_scan(int.from_bytes(person.encode()), severity, spacing, crop)
+    name, whole = f"{person}.nii.gz", (slice(None),) * 3
+    scan, drawn = (image.encode(name, [(whole, a)], SIMULATED) for a in (image.volume.data, labels))
+    return name, scan, drawn

@@ -38,7 +38,7 @@ def _on_side(labels: Volume, side: Side) -> Flags:
     """One value may stand for both sides, so a lobe's labels stop at the midline."""
     if side == "crop":
         return np.ones(labels.data.shape, bool)
-    axes = np.indices(labels.data.shape, sparse=True)
+    axes = np.ix_(*map(np.arange, labels.data.shape))
     x = sum(labels.affine[0, i] * axis for i, axis in enumerate(axes)) + labels.affine[0, 3]
     return x < 0 if side == "left" else x > 0
 

@@ -10,11 +10,11 @@ from prodroma.mri.grading import Measures
 from prodroma.mri.library import WORTH, Library
 from prodroma.mri.norms import LEAST_CONTROLS, z_score
 from prodroma.mri.people import Person, same_id
+from prodroma.mri.region import USUAL_CORRELATION
 from prodroma.mri.structures import KINDS
 
 # The names that a cohort knows the mean of both sides by.
 GRADE_COLUMNS = {"hippocampus": "hippocampal_grade", "entorhinal": "entorhinal_grade"}
-USUAL_CORRELATION = 0.62
 # As shares of the library's median volume, and of the larger side.
 USUAL_VOLUME = (0.5, 1.6)
 USUAL_SYMMETRY = {"hippocampus": 0.65, "entorhinal": 0.45}
@@ -76,7 +76,7 @@ def _figures(scan: Scan, measures: Measures, library: Library) -> dict[str, Any]
         figures[column] = round(grade, 4)
         if (z := z_score(grade, scan.person, norms)) is not None:
             figures[f"{column}_z"] = round(z, 3)
-    figures |= {f"{name}_volume": round(volume, 1) for name, volume in measures.volumes.items()}
+    figures |= {f"{name}_volume": round(volume) for name, volume in measures.volumes.items()}
     if measures.brain_volume:
         figures["brain_volume"] = round(measures.brain_volume)
     return figures | {
@@ -102,7 +102,7 @@ def batch_table(scans: list[Scan], library: Library) -> pd.DataFrame:
         for scan in scans
     ]
     table = pd.DataFrame(rows).dropna(axis="columns", how="all")
-    table = table.astype({name: "Int64" for name in ("in_mri_library",) if name in table})
+    table = table.astype(dict.fromkeys(table.filter(regex="_volume$|^in_mri"), "Int64"))
     table["scan_status"] = [scan.status for scan in scans]
     table["scan_notes"] = ["; ".join(scan.notes) for scan in scans]
     if any(scan.measures and scan.measures.simulated for scan in scans):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from prodroma.arrays import Flags, Floats
-from prodroma.mri.registration import Target, blurred
+from prodroma.mri.registration import Target, blurred, correlation, outlined
 from prodroma.mri.structures import Side
 from prodroma.mri.volumes import Grid, Volume, upright_grid
 
@@ -45,13 +45,18 @@ class Template:
 
     @cached_property
     def coarse(self) -> Target:
-        image = blurred(Volume(self.image, HEAD.affine), 3).shrunk(4)
+        image = outlined(Volume(self.image, HEAD.affine).shrunk(4))
         return Target(image, Volume(self.distance, HEAD.affine).shrunk(4).data <= 4)
 
     @cached_property
     def fine(self) -> Target:
         # The rim, dark in the template as bone is in a head, fixes the scale.
         return Target(Volume(self.image, HEAD.affine), self.distance <= 3)
+
+    def likeness(self, image: Floats) -> float:
+        """The correlation inside the brain, where a mere ball of the right size has none."""
+        inner = ndimage.binary_erosion(self.brain, iterations=3)
+        return correlation(*(ndimage.gaussian_filter(e, 1)[inner] for e in (image, self.image)))
 
 
 def standard_template() -> Template:

@@ -26,12 +26,12 @@ def _enlarged(plane: Floats, size: tuple[int, int], how: Image.Resampling) -> Fl
 
 
 def _panel(view: View, axis: int, at: int) -> np.ndarray:
-    plane = view.image.take(at, axis)
+    plane = np.moveaxis(view.image, axis, 0)[at]
     size = round(HEIGHT * plane.shape[0] / plane.shape[1]), HEIGHT
     grey = (_enlarged(plane, size, Image.Resampling.BICUBIC) * 255 / WHITE).clip(0, 255)
     pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=-1)
     for name, shares in view.shares.items():
-        inside = _enlarged(shares.take(at, axis), size, Image.Resampling.BILINEAR) > 0.45
+        inside = _enlarged(np.moveaxis(shares, axis, 0)[at], size, Image.Resampling.BILINEAR) > 0.45
         pixels[inside & ~ndimage.binary_erosion(inside)] = COLOURS[name]
     return np.pad(pixels, [(0, 0), (0, 4), (0, 0)], constant_values=255)
 

@@ -124,6 +124,18 @@ def _stand_in(cohort: Cohort, text: str, chosen: Chosen) -> str:
     return text
 
 
+def _library_note(cohort: Cohort, texts: list[str], people: Flags) -> list[str]:
+    is_graded = any("grade" in name for text in texts for name in cohort.evaluate(text).sources)
+    if not (is_graded and cohort.store.has("in_mri_library")):
+        return []
+    note = (
+        "Some of the people scored are in the MRI library. Each was left out of their own grading, "
+        "but their scans and diagnoses shaped the others' grades, so the figures may be too "
+        "hopeful. Exclude them with: not in_mri_library."
+    )
+    return [note] if (cohort.evaluate("in_mri_library").data[people] == 1).any() else []
+
+
 def choose_predictors(
     cohort: Cohort,
     listed: tuple[str, ...] | None,
@@ -168,6 +180,7 @@ def choose_predictors(
             chosen.reason = note
         else:
             chosen.notes.append(f"Left out: {note}")
+    chosen.notes += _library_note(cohort, chosen.texts, people)
     if not chosen.texts and not chosen.reason:
         chosen.reason = " ".join(
             ["No usable predictor was found. List some with --predictors.", *chosen.notes]

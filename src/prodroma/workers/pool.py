@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -94,18 +94,8 @@ class Workers:
             order = sorted(
                 set(range(len(tasks))) - set(results), key=lambda i: (i * 0.6180339887) % 1
             )
-            with tqdm(
-                self._dispatch(deque((index, tasks[index]) for index in order)),
-                desc=self.doing,
-                unit=self.unit,
-                total=len(tasks),
-                initial=len(results),
-                disable=callable(self.progress) or not self.progress,
-                delay=3,
-                leave=False,
-                smoothing=0,
-                mininterval=0.2 if sys.stderr.isatty() else 10,
-            ) as finished:
+            results_due = self._dispatch(deque((index, tasks[index]) for index in order))
+            with self._bar(results_due, len(tasks), len(results)) as finished:
                 tell = self.progress if callable(self.progress) else lambda done, total: None
                 tell(len(results), len(tasks))
                 for index, result in finished:
@@ -115,6 +105,29 @@ class Workers:
                         task = tasks[index]
                         journal.record(task.key, _codec(task.function).dump_json(result))
         return [results[index] for index in range(len(tasks))]
+
+    def on_threads(
+        self, doing: str, function: Callable[[Any], Any], over: Sequence[Any]
+    ) -> list[Any]:
+        """For work on large shared arrays that releases the interpreter. It is not journalled."""
+        parallel = joblib.Parallel(self.jobs or -1, "threading", return_as="generator")
+        due = parallel(map(joblib.delayed(function), over))
+        with _threads().limit(limits=1):
+            return list(replace(self, doing=doing)._bar(due, len(over)))
+
+    def _bar(self, results: Iterator[Any], total: int, done: int = 0) -> Any:
+        return tqdm(
+            results,
+            desc=self.doing,
+            unit=self.unit,
+            total=total,
+            initial=done,
+            disable=callable(self.progress) or not self.progress,
+            delay=3,
+            leave=False,
+            smoothing=0,
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+        )
 
     def _dispatch(self, waiting: deque[tuple[int, Task]]) -> Iterator[tuple[int, Any]]:
         if self.scheduler:

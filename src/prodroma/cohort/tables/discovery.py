@@ -28,6 +28,8 @@ READERS: dict[str, Callable[[Path, str], list[Table]]] = {
     **dict.fromkeys((".sav", ".zsav", ".dta", ".sas7bdat", ".xpt"), formats.read_statistical),
     **dict.fromkeys((".parquet", ".pq"), formats.read_parquet),
 }
+# Hidden folders, and the web app's copies of uploads.
+_NOT_DATA = (".", "__", "prodroma-workspace")
 
 
 def as_list(data: Data) -> list[Source]:
@@ -84,7 +86,7 @@ class Inputs:
             # The results of a run are not data.
             if "results.json" in names and Path(parent) != folder:
                 children[:], names = [], []
-            children[:] = sorted(child for child in children if not child.startswith((".", "__")))
+            children[:] = sorted(child for child in children if not child.startswith(_NOT_DATA))
             found += [Path(parent, name) for name in sorted(names) if _is_table(name)]
             limits.refuse_over(str(folder), len(found), limits.MOST_FILES, "tables")
         self.origins += found

@@ -1,0 +1,37 @@
+"""The MRI demo: simulated heads, a library from a few labelled ones, and six people's grades."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from prodroma.api.mri import Batch, mri_grade, mri_library
+from prodroma.files import write_file
+from prodroma.mri.simulator import simulate_people, simulated_files
+from prodroma.report.table import to_csv
+from prodroma.workers.pool import Workers
+
+# Two of each group; their labels are spread to the rest.
+LABELLED = (0, 1, 8, 9)
+
+
+def mri_demo(folder: Path, jobs: int | None) -> Batch:
+    known = simulate_people(["CN"] * 8 + ["AD"] * 8)
+    new = simulate_people(["CN", "CN", "MCI", "MCI", "AD", "AD"], first=101)
+    people, made = pd.concat([known, new], ignore_index=True), folder / "simulated"
+
+    def write(row: int) -> None:
+        person = people.iloc[row]
+        name, scan, labels = simulated_files(person["id"], person["severity"])
+        files = {f"{'library' if row < len(known) else 'new'}/{name}": scan}
+        files |= {f"labels/{name}": labels} if row in LABELLED else {}
+        for place, content in files.items():
+            write_file(made / place, content)
+
+    # Alone, so that the threads find the template made.
+    write(0)
+    Workers(jobs, unit="scan").on_threads("Simulating", write, range(1, len(people)))
+    write_file(table := made / "people.csv", to_csv(people))
+    library = mri_library(
+        made / "library", made / "labels", folder / "library", people=table, jobs=jobs
+    )
+    return mri_grade(library, made / "new", folder / "grades", people=table, jobs=jobs)
