@@ -146,7 +146,10 @@ def grades(work):
                 )
         found = []
         for turn in range(9):
-            groups = np.where(rng.permutation(is_ill[:40]) if turn else is_ill[:40], "AD", "CN")
+            # A shuffle gives each group half of the changed crops: a chance excess is a real
+            # signal.
+            shuffled = np.column_stack([rng.permutation(is_ill[:20]) for _ in range(2)]).ravel()
+            groups = np.where(shuffled if turn else is_ill[:40], "AD", "CN")
             # Labels for five, spread to the rest.
             library = prodroma.mri_library(
                 files(names[:40], "images", folder),
@@ -157,13 +160,13 @@ def grades(work):
             )
             scans = files(names[40:], "images", folder)
             found.append(prodroma.mri_grade(library, scans, folder / "new", progress=False).table)
-        true, *shuffled = (roc_auc_score(is_ill[40:], -t["hippocampal_grade"]) for t in found)
+        true, *chance = (roc_auc_score(is_ill[40:], -t["hippocampal_grade"]) for t in found)
         volume = roc_auc_score(is_ill[40:], -found[0]["hippocampus_volume"])
         print_row(
             title,
             true,
             volume,
-            f"{np.mean(shuffled):.2f} ({min(shuffled):.2f} to {max(shuffled):.2f})",
+            f"{np.mean(chance):.2f} ({min(chance):.2f} to {max(chance):.2f})",
         )
 
 

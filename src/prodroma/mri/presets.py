@@ -30,7 +30,7 @@ _SEGMENTING = Search(
 )
 # At 2 mm, to find a structure before it is segmented.
 LOCATING = replace(_SEGMENTING, templates=16, patch=2, matches=8, beta=0.25)
-_GRADING = Search(templates=16, patch=2, window=3, beta=0.25)
+_GRADING = Search(templates=16, patch=2, window=3, beta=0.25, contrast=8.0, brightness=0.004)
 _PUBLISHED = Search(
     templates=50, patch=3, window=4, rounded=False, matches=None, beta=0.25, similarity=0.97
 )

@@ -40,7 +40,7 @@ def darkened(data: Floats, inside: Flags, change: float) -> Floats:
 
 
 @cache
-def _anatomy() -> tuple[Volume, Volume]:
+def standard_head() -> tuple[Volume, Volume]:
     """The template in a scalp, and rough labels: the grey matter along each structure's course."""
     brain = standard_brain()
     grid = upright_grid(*_HEAD)
@@ -64,7 +64,7 @@ def _anatomy() -> tuple[Volume, Volume]:
 
 @cache
 def _box(value: int) -> Box:
-    (tight,) = ndimage.find_objects((_anatomy()[1].data == value).view(np.int8))
+    (tight,) = ndimage.find_objects((standard_head()[1].data == value).view(np.int8))
     return tuple(slice(side.start - 8, side.stop + 8) for side in tight)
 
 
@@ -83,7 +83,7 @@ def simulate_scan(
     seed: int, severity: float = 0.0, spacing: float = 1.5, crop: bool = False
 ) -> tuple[Image, np.ndarray]:
     """A head, or its right hippocampus, with FreeSurfer's values. `severity` 1 is dementia."""
-    rng, (head, labels) = np.random.default_rng(seed), _anatomy()
+    rng, (head, labels) = np.random.default_rng(seed), standard_head()
     data, values = head.data.copy(), labels.data.copy()
     for value in anatomy()["schemes"]["FreeSurfer"].values():
         box = _box(value)

@@ -1,0 +1,221 @@
+"""From cropped scans to grades, and on to a trial."""
+
+import json
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import prodroma
+from prodroma.api import mri
+from prodroma.mri.simulator import simulate_people
+
+from scans import ALONE, dice, reoriented, save, voxels, write_scans
+from support import SHARED, needs_shared
+
+# On one process, which then builds the library once.
+pytestmark = pytest.mark.xdist_group("crops")
+
+
+def first(crops):
+    return crops / "new" / "images" / "sim101.nii.gz"
+
+
+def test_new_people_are_segmented_and_graded(crops, tmp_path, cli):
+    scans, people = crops / "new" / "images", crops / "new.csv"
+    code, said, _ = cli(
+        "mri", "grade", crops / "library", scans, "--people", people, "-o", tmp_path, "--jobs", 1
+    )
+    assert code == 0 and "Simulated" in said and "not been checked on patients" in said
+    table = pd.read_csv(tmp_path / "grades.csv").merge(pd.read_csv(people), on="id")
+    assert len(table) == 12 and table["hippocampal_grade"].between(-1, 1).all()
+    assert roc_auc_score(table["group"] == "CN", table["hippocampal_grade"]) > 0.95
+    z = table.groupby("group")["hippocampal_grade_z"].mean()
+    assert abs(z["CN"]) < 1.5 and z["AD"] < -3
+    for row in table.itertuples():
+        found = nib.load(tmp_path / "labels" / row.scan)
+        inside, grades = voxels(found.get_filename()) > 0, voxels(tmp_path / "grades" / row.scan)
+        assert np.allclose(found.affine, nib.load(scans / row.scan).affine)
+        assert dice(inside, voxels(crops / "new" / "labels" / row.scan) > 0) > 0.85
+        assert row.hippocampus_volume == pytest.approx(inside.sum() * 1.25**3, abs=1)
+        assert grades[inside].mean() == pytest.approx(row.hippocampal_grade, abs=0.05)
+        assert not grades[~inside].any()
+
+
+def test_groups_that_mean_nothing_grade_at_chance(tmp_path):
+    """Each is graded against a library that holds them, so a leak of their own group would show."""
+    people = simulate_people(["CN", "AD"] * 14).assign(severity=0.3)
+    write_scans(tmp_path, people, crop=True)
+    images, label = tmp_path / "images", tmp_path / "labels" / "sim001.nii.gz"
+    library = prodroma.mri_library(images, label, tmp_path / "library", people=people, **ALONE)
+    table = prodroma.mri_grade(library, images, tmp_path / "out", **ALONE).table
+    assert table["in_mri_library"].all()
+    assert 0.2 < roc_auc_score(people["group"] == "CN", table["hippocampal_grade"]) < 0.8
+    assert (
+        dice(*(voxels(f / "labels" / "sim009.nii.gz") > 0 for f in (tmp_path, tmp_path / "out")))
+        > 0.8
+    )
+
+
+def test_a_library_scan_is_known_under_another_name_and_layout(crops, tmp_path):
+    own = crops / "known" / "images" / "sim003.nii.gz"
+    turned = reoriented(nib.load(own), "PIL")
+    copy = save(tmp_path / "stranger.nii", turned.get_fdata() * 4, turned.affine)
+    table = prodroma.mri_grade(
+        crops / "library", [own, copy, first(crops)], tmp_path / "out", **ALONE
+    ).table
+    assert list(table["in_mri_library"]) == [1, 1, 0]
+    assert table["hippocampal_grade"][1] == pytest.approx(table["hippocampal_grade"][0], abs=0.01)
+
+
+def test_a_crop_of_the_other_side_is_mirrored(crops, tmp_path):
+    image = nib.load(first(crops))
+    other = save(tmp_path / "left.nii", image.get_fdata()[::-1], image.affine)
+    prodroma.mri_grade(crops / "library", other, tmp_path / "out", **ALONE)
+    truth = voxels(crops / "new" / "labels" / "sim101.nii.gz")[::-1] > 0
+    assert dice(voxels(tmp_path / "out" / "labels" / "left.nii") > 0, truth) > 0.85
+
+
+def test_a_batch_goes_on_past_bad_scans_and_says_why(crops, tmp_path, cli):
+    scans, data = tmp_path / "scans", voxels(first(crops))
+    rng, affine = np.random.default_rng(0), nib.load(first(crops)).affine
+    bad = {
+        "series.nii": (np.stack([data, data], -1), "4-D"),
+        "noise.nii": (rng.random(data.shape), "does not register"),
+        "blank.nii": (np.zeros(data.shape), "does not register"),
+        "inverted.nii": (data.max() - data, "does not register"),
+        "=slice<b>.nii": (data[:, :, :1], "too few slices"),
+        "head.nii": (np.ones((100, 100, 100)), "too large"),
+    }
+    for name, (array, _) in bad.items():
+        save(scans / name, array, affine)
+    save(scans / "good.nii", data[..., None], affine)
+    (scans / "cut.nii.gz").write_bytes(first(crops).read_bytes()[:900])
+    code, said, _ = cli("mri", "grade", crops / "library", scans, "-o", tmp_path / "out")
+    table = pd.read_csv(tmp_path / "out" / "grades.csv")
+    assert code == 0 and "7 failed" in said and "'=slice<b>.nii" in set(table["scan"])
+    table = table.set_index(table["scan"].str.lstrip("'"))
+    assert list(table["hippocampal_grade"].dropna().index) == ["good.nii"]
+    for name, (_, reason) in (bad | {"cut.nii.gz": (None, "cannot be read")}).items():
+        assert reason in table["scan_notes"][name]
+    page = (tmp_path / "out" / "quality.html").read_text("utf-8")
+    assert (
+        page.count("<img") == 1 and "<b>" not in page and page.index("noise") < page.index("good")
+    )
+    code, _, error = cli(
+        "mri", "grade", crops / "library", scans / "noise.nii", "-o", tmp_path / "no"
+    )
+    assert code == 2 and "noise.nii" in error
+
+
+def test_a_batch_resumes_and_loses_nothing(crops, tmp_path, monkeypatch):
+    scans, graded = sorted((crops / "new" / "images").iterdir())[:3], []
+    real = mri.grade_image
+
+    def counted(image, person, library):
+        graded.append(person)
+        if len(graded) == 3:
+            raise KeyboardInterrupt
+        return real(image, person, library)
+
+    monkeypatch.setattr(mri, "grade_image", counted)
+    with pytest.raises(KeyboardInterrupt):
+        prodroma.mri_grade(crops / "library", scans, tmp_path, **ALONE)
+    assert not (tmp_path / "grades.csv").exists()
+    assert len(prodroma.mri_grade(crops / "library", scans, tmp_path, **ALONE).table) == 3
+    assert len(graded) == 4
+    with pytest.raises(prodroma.ProdromaError, match="2 scans that are not in this batch"):
+        prodroma.mri_grade(crops / "library", scans[0], tmp_path, **ALONE)
+    with pytest.raises(prodroma.ProdromaError, match="another kind"):
+        prodroma.mri_grade(crops / "library", scans, crops / "library", **ALONE)
+    # The label maps of the truth have the names that the new ones would take.
+    with pytest.raises(prodroma.ProdromaError, match="not written by Prodroma"):
+        prodroma.mri_grade(crops / "library", scans, crops / "new", **ALONE)
+
+
+def test_the_published_settings_and_a_library_without_groups(crops, tmp_path, cli):
+    images, labels = (sorted((crops / "known" / k).iterdir())[:4] for k in ("images", "labels"))
+    library = prodroma.mri_library(
+        images, labels, tmp_path / "snipe", people=crops / "known.csv", preset="snipe", **ALONE
+    )
+    two = [first(crops), first(crops).with_name("sim102.nii.gz")]
+    grades = prodroma.mri_grade(library, two, tmp_path / "out", **ALONE).table["hippocampal_grade"]
+    assert grades[0] > 0 > grades[1]
+    assert (
+        dice(*(voxels(f / "labels" / two[0].name) > 0 for f in (crops / "new", tmp_path / "out")))
+        > 0.8
+    )
+    code, said, _ = cli(
+        "mri", "library", "--images", images[0], "--labels", labels[0], "-o", tmp_path / "one"
+    )
+    assert code == 0 and "cannot grade" in " ".join(said.split())
+    table = prodroma.mri_grade(tmp_path / "one", two[0], tmp_path / "volumes", **ALONE).table
+    assert table["hippocampus_volume"][0] > 2000 and "hippocampal_grade" not in table
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (lambda f: (f / "library.json").unlink(), "not an MRI library"),
+        (lambda f: (f / "library.json").write_text(json.dumps({"format": 9})), "Upgrade"),
+        (lambda f: (f / "private" / "crop-images.npy").write_bytes(b""), "damaged"),
+        (lambda f: np.save(f / "private" / "crop-images.npy", np.zeros((20, 2, 2, 2))), "damaged"),
+        (lambda f: shutil.rmtree(f / "private"), "with its private folder"),
+    ],
+)
+def test_a_damaged_library_is_refused(crops, tmp_path, cli, damage, reason):
+    damage(shutil.copytree(crops / "library", tmp_path / "library"))
+    code, _, error = cli("mri", "grade", tmp_path / "library", first(crops), "-o", tmp_path / "out")
+    assert code == 2 and reason in error
+
+
+def test_grades_join_a_cohort_and_give_a_trial_size(crops, tmp_path):
+    cohort = prodroma.simulate(700).table
+    baseline = cohort.groupby("id", sort=False).first().reset_index()
+    change = cohort[cohort["years"].between(1.6, 2.4)].groupby("id")["cdr_sb"].first()
+    baseline["declines"] = baseline["id"].map(change) - baseline["cdr_sb"] >= 2
+    chosen = baseline[baseline["id"].isin(change.index)].groupby("declines").head(18)
+    people = chosen[["id", "age", "sex"]].assign(
+        id=lambda t: t["id"].astype(str), severity=0.2 + 0.5 * chosen["declines"]
+    )
+    write_scans(tmp_path, people, crop=True)
+    # One of them is a library's person under another identifier.
+    shutil.copy(crops / "known" / "images" / "sim001.nii.gz", next((tmp_path / "images").iterdir()))
+    prodroma.mri_grade(
+        crops / "library", tmp_path / "images", tmp_path / "mri", people=people, **ALONE
+    )
+    cohort.drop(columns=["hippocampal_grade", "entorhinal_grade"]).to_csv(
+        tmp_path / "cohort.csv", index=False
+    )
+    study = prodroma.init(
+        "shafiee-2021",
+        [tmp_path / "cohort.csv", tmp_path / "mri" / "grades.csv"],
+        tmp_path / "study.toml",
+        where="hippocampal_grade < 2",
+        model={"learners": ["glm"]},
+        validation={"repeats": 1, "folds": 3},
+    )
+    main = prodroma.run(study, tmp_path / "run", **ALONE).results.main
+    assert "z for age and sex" in str(main.model_dump())
+    assert main.performance["auc"].estimate > 0.8 and main.trial.enriched_per_arm.estimate > 0
+    assert any("in the MRI library" in note for note in main.notes)
+
+
+@needs_shared
+def test_real_crops_with_two_labels(tmp_path):
+    real = SHARED / "data" / "hippocampus"
+    split = pd.read_csv(real / "split.csv").groupby("role")["case"].agg(list)
+    atlases, spare = (
+        [f"{case}.nii.gz" for case in split[role][:n]] for role, n in (("atlas", 9), ("spare", 6))
+    )
+    images, labels = ([real / kind / name for name in atlases] for kind in ("images", "labels"))
+    library = prodroma.mri_library(images, labels, tmp_path / "library", **ALONE)
+    prodroma.mri_grade(
+        library, [real / "images" / name for name in spare], tmp_path / "out", **ALONE
+    )
+    pairs = [(voxels(real / "labels" / n), voxels(tmp_path / "out" / "labels" / n)) for n in spare]
+    assert np.mean([dice(a > 0, b > 0) for a, b in pairs]) > 0.88
+    assert np.mean([dice(a == 2, b == 2) for a, b in pairs]) > 0.8

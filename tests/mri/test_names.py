@@ -1,0 +1,92 @@
+"""Finding scans, pairing them with labels, and saying whose they are."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from prodroma.errors import ProdromaError
+from prodroma.mri.finding import find_images, pair
+from prodroma.mri.images import Source
+from prodroma.mri.people import identify
+
+
+def named(*paths):
+    return [Source(Path(path).name, (Path("/study", path),)) for path in paths]
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+@pytest.mark.parametrize(
+    ("scan", "label"),
+    [
+        ("p{}_T1.nii.gz", "p{}_T1_DLMUSE.nii.gz"),
+        ("case_00{}_0000.nii.gz", "case_00{}.nii.gz"),
+        ("P{}.NII", "seg_p{}.mgz"),
+        ("sub-{}_T1w.nii", "sub-{}_space-orig_desc-hipp_dseg.nii"),
+        ("s{}/T1.nii", "s{}/labels.nii"),
+    ],
+)
+def test_label_maps_find_their_scans(tmp_path, scan, label):
+    touch(tmp_path / "a", *(scan.format(n) for n in (1, 11, 2)))
+    touch(tmp_path / "b", *(label.format(n) for n in (1, 2)))
+    scans = find_images([tmp_path / "a"])
+    paired = pair(scans, find_images([tmp_path / "b"], "label maps"), "label maps")
+    found = {s.files[0]: paired[s.name].files[0] for s in scans if s.name in paired}
+    assert found == {
+        tmp_path / "a" / scan.format(n): tmp_path / "b" / label.format(n) for n in (1, 2)
+    }
+
+
+def test_a_folder_of_freesurfer_subjects(tmp_path):
+    files = ("orig.mgz", "T1.mgz", "aseg.mgz", "aparc+aseg.mgz", "orig/001.mgz")
+    touch(tmp_path, *(f"{who}/mri/{file}" for who in ("ann", "bob") for file in files))
+    scans = find_images([tmp_path])
+    paired = pair(scans, find_images([tmp_path], "label maps"), "label maps")
+    assert [paired[s.name].files[0] for s in scans] == [
+        tmp_path / who / "mri" / "aparc+aseg.mgz" for who in ("ann", "bob")
+    ]
+    assert [person.id for person in identify(scans, None)[0]] == ["ann", "bob"]
+
+
+def test_maps_that_cannot_be_paired_are_refused():
+    with pytest.raises(ProdromaError, match="too alike"):
+        pair(named("p1_a.nii", "p1_b.nii"), named("p1.nii"), "label maps")
+    with pytest.raises(ProdromaError, match="is named after a scan"):
+        pair(named("p1.nii", "p2.nii"), named("q1.nii"), "label maps")
+
+
+@given(
+    numbers=st.lists(st.integers(1, 120), min_size=2, max_size=6, unique=True),
+    form=st.sampled_from(["{:03}.nii", "sub-{:03}_ses-1_T1w.nii", "site_{}_2.mgz", "{}/T1.nii"]),
+)
+def test_a_scan_gets_its_own_row_or_none(numbers, form):
+    table = pd.DataFrame({"Subject ID": numbers[1:], "Age": [40 + n / 2 for n in numbers[1:]]})
+    scans = [Source(form.format(n).replace("/", "_"), (Path(form.format(n)),)) for n in numbers]
+    people, unlisted, _ = identify(scans, table)
+    assert [p.age for p in people] == [None, *table["Age"]] and unlisted == [scans[0].name]
+
+
+def test_a_table_as_people_type_it(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "MRI log;;;;\n\nFile;Patient;AGE;Gender;Group\n"
+        "C:\\scans\\A1.nii.gz;p7;71,5;Female;control\nb2;p7;73;f;AD\n;;;;\n"
+    )
+    a, b = identify(named("a1.nii.gz", "B2.nii"), tmp_path / "t.csv", groups=True)[0]
+    assert (a.id, a.age, a.sex, a.group) == ("p7", 71.5, "female", "cn")
+    assert (b.id, b.age, b.group) == ("p7", 73, "dementia")
+
+
+@pytest.mark.parametrize(
+    ("columns", "reason"),
+    [({"id": ["x", "y"]}, "names none of the scans"), ({"id": ["a", "b"], "sex": [1, 2]}, "sex")],
+)
+def test_an_unclear_table_is_refused(columns, reason):
+    with pytest.raises(ProdromaError, match=reason):
+        identify(named("a.nii", "b.nii"), pd.DataFrame(columns))
