@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from prodroma.api.models import load_model as load_model
     from prodroma.api.models import predict as predict
     from prodroma.api.models import validate as validate
-    from prodroma.api.mri import mri_grade as mri_grade
-    from prodroma.api.mri import mri_library as mri_library
+    from prodroma.api.mri_grading import mri_grade as mri_grade
+    from prodroma.api.mri_library import mri_library as mri_library
     from prodroma.api.opening import inspect as inspect
     from prodroma.api.planner import plan as plan
     from prodroma.api.planning import power as power
@@ -38,8 +38,8 @@ _HOMES = {
     "load_model": "models",
     "predict": "models",
     "validate": "models",
-    "mri_grade": "mri",
-    "mri_library": "mri",
+    "mri_grade": "mri_grading",
+    "mri_library": "mri_library",
     "inspect": "opening",
     "plan": "planner",
     "power": "planning",

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from prodroma.errors import OutputError
 
+Place = str | os.PathLike[str]
 PRIVATE = "private"
 # Lists what the last run wrote, and so what the next may replace.
 MANIFEST = ".prodroma-files.json"
@@ -78,8 +79,12 @@ class Folder:
             ]
         return []
 
+    def written(self) -> list[str]:
+        """The files of the last run."""
+        return self._listed(self.path / MANIFEST)
+
     def refuse_strangers(self, names: Iterable[str]) -> None:
-        ours = set(self._listed(self.path / MANIFEST))
+        ours = set(self.written())
         for name in names:
             target = self.path / name
             if _is_among(target, self.inputs):
@@ -125,9 +130,7 @@ class Folder:
 
     def replace_contents(self, contents: dict[str, bytes]) -> None:
         self.refuse_strangers(contents)
-        kept = [
-            n for n in self._listed(self.path / MANIFEST) if _is_among(self.path / n, self.inputs)
-        ]
+        kept = [n for n in self.written() if _is_among(self.path / n, self.inputs)]
         try:
             for name, content in contents.items():
                 (self._staged / name).parent.mkdir(parents=True, exist_ok=True)
@@ -144,7 +147,7 @@ class Folder:
             for name in sorted(names, key=lambda name: name == RESULTS):
                 if (self._staged / name).exists():
                     (self._staged / name).replace(self.path / name)
-            for name in set(self._listed(self.path / MANIFEST)) - set(names):
+            for name in set(self.written()) - set(names):
                 (self.path / name).unlink(missing_ok=True)
                 with suppress(OSError):
                     (self.path / name).parent.rmdir()

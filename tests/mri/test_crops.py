@@ -10,11 +10,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import prodroma
-from prodroma.api import mri
+from prodroma.api import mri_grading
 from prodroma.mri.simulator import simulate_people
 
 from scans import ALONE, dice, reoriented, save, voxels, write_scans
-from support import SHARED, needs_shared
+from support import ROOT, SHARED, needs_shared
 
 # On one process, which then builds the library once.
 pytestmark = pytest.mark.xdist_group("crops")
@@ -113,7 +113,7 @@ def test_a_batch_goes_on_past_bad_scans_and_says_why(crops, tmp_path, cli):
 
 def test_a_batch_resumes_and_loses_nothing(crops, tmp_path, monkeypatch):
     scans, graded = sorted((crops / "new" / "images").iterdir())[:3], []
-    real = mri.grade_image
+    real = mri_grading.grade_image
 
     def counted(image, person, library):
         graded.append(person)
@@ -121,7 +121,7 @@ def test_a_batch_resumes_and_loses_nothing(crops, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return real(image, person, library)
 
-    monkeypatch.setattr(mri, "grade_image", counted)
+    monkeypatch.setattr(mri_grading, "grade_image", counted)
     with pytest.raises(KeyboardInterrupt):
         prodroma.mri_grade(crops / "library", scans, tmp_path, **ALONE)
     assert not (tmp_path / "grades.csv").exists()
@@ -219,3 +219,15 @@ def test_real_crops_with_two_labels(tmp_path):
     pairs = [(voxels(real / "labels" / n), voxels(tmp_path / "out" / "labels" / n)) for n in spare]
     assert np.mean([dice(a > 0, b > 0) for a, b in pairs]) > 0.88
     assert np.mean([dice(a == 2, b == 2) for a, b in pairs]) > 0.8
+
+
+@pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").glob("*/mri-library.tar.xz")))
+def test_a_stored_library_opens_and_grades(stored, crops, tmp_path):
+    shutil.unpack_archive(stored, tmp_path / "library")
+    two = [first(crops), first(crops).with_name("sim102.nii.gz")]
+    batch = prodroma.mri_grade(tmp_path / "library", two, tmp_path / "out", **ALONE)
+    assert batch.table["hippocampal_grade"][0] > 0 > batch.table["hippocampal_grade"][1]
+    found, truth = (
+        voxels(f / "labels" / two[0].name) > 0 for f in (tmp_path / "out", crops / "new")
+    )
+    assert dice(found, truth) > 0.85

@@ -13,6 +13,8 @@ from prodroma.stats.cutoffs import CutoffRule, choose_cutoffs
 from prodroma.stats.logistic import fit_logistic
 from prodroma.stats.mixture import fit_mixture
 from prodroma.validation import selection
+from prodroma.validation.out_of_fold import OutOfFold
+from prodroma.validation.scoring import auc_difference
 
 from support import QUICK, SHARED, needs_shared, reference
 
@@ -104,8 +106,9 @@ def test_roc_matches_proc():
             marker["youden"][0]["threshold"],
         )
     for pair in stored["paired"]:
-        difference, p = roc.delong_test(
-            poor, table[pair["a"]].to_numpy(), table[pair["b"]].to_numpy()
+        scores = (table[pair[each]].to_numpy(float) for each in "ab")
+        difference, p = auc_difference(
+            *(OutOfFold.fixed(np.arange(poor.size), poor * 1.0, s, np.empty(0)) for s in scores)
         )
         assert_allclose(
             [p, difference.low, difference.high], [pair["p"], *pair["diff_ci"]], rtol=1e-7

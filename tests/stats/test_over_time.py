@@ -223,8 +223,13 @@ def test_mixed_models_match_lme4(name):
         rtol=1e-4,
     )
     assert_allclose(fit.log_likelihood, stored["loglik"])
+    # With no fixed part, a forecast is the person's own intercept and slope alone.
+    at = [
+        fit.forecast(data, np.arange(3), np.full(3, t), np.zeros((len(data[2]), 3)))[0]
+        for t in (0, 1)
+    ]
     assert_allclose(
-        fit.effects(*data, data[0].max() + 1)[:3],
+        np.column_stack([at[0], at[1] - at[0]]),
         [[b["intercept"], b["slope"]] for b in stored["blup_first3"]],
         atol=1e-3,
     )

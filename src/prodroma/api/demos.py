@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from prodroma.api.folder import Run
 from prodroma.api.simulating import table_bytes
-from prodroma.api.studies import Place, Request, from_recipe
+from prodroma.api.studies import Request, from_recipe
 from prodroma.cohort.simulator.draw import simulate_cohort
 from prodroma.errors import StudyError, nearest
-from prodroma.files import PRIVATE, Folder, write_file
+from prodroma.files import PRIVATE, Folder, Place, write_file
 
 if TYPE_CHECKING:
-    from prodroma.api.mri import Batch
+    from prodroma.api.batches import Batch
 
 
 def _place(folder: Path, name: str, content: bytes) -> Path:

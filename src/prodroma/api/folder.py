@@ -1,6 +1,5 @@
 """A finished run, and the folder that it is written to."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -9,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from prodroma.errors import StudyError
-from prodroma.files import PRIVATE, RESULTS, Folder
+from prodroma.files import PRIVATE, RESULTS, Folder, Place
 from prodroma.models.model import Model
 from prodroma.report.table import to_csv
 from prodroma.study.outputs import Outputs
@@ -81,7 +80,7 @@ class Run:
         )
 
 
-def load_results(run: Run | str | os.PathLike[str]) -> Results:
+def load_results(run: Run | Place) -> Results:
     """The aggregates of a run, or of the folder that it was written to."""
     if isinstance(run, Run):
         return run.results

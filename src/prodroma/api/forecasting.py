@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prodroma.api.models import ModelSource, Place, locate
+from prodroma.api.models import ModelSource, locate
 from prodroma.api.opening import Reading, with_keys
 from prodroma.cohort.tables.discovery import Data, discover
 from prodroma.errors import ModelError, OutputError, ProdromaError
-from prodroma.files import write_file
+from prodroma.files import Place, write_file
 from prodroma.models.applying import cohort_for
 from prodroma.report.table import to_csv
 from prodroma.study.keys import check

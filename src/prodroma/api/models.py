@@ -1,7 +1,6 @@
 """Using a saved model: on people, or on a cohort to validate it."""
 
 import json
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ from prodroma.api.folder import ALWAYS_WRITTEN, Run
 from prodroma.api.opening import Reading, with_keys
 from prodroma.cohort.tables.discovery import Data, discover
 from prodroma.errors import ModelError, nearest
-from prodroma.files import RESULTS, Folder, write_file
+from prodroma.files import RESULTS, Folder, Place, write_file
 from prodroma.models.applying import cohort_for
 from prodroma.models.approximation import approximation, approximation_names
 from prodroma.models.contributions import contributions
@@ -28,7 +27,6 @@ from prodroma.study.file import read_toml
 from prodroma.study.keys import check
 from prodroma.study.schema import Costs, ReportOptions
 
-Place = str | os.PathLike[str]
 ModelSource = Place | Model | Run
 
 

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from prodroma.api.mri import Batch, mri_grade, mri_library
+from prodroma.api.batches import Batch
+from prodroma.api.mri_grading import mri_grade
+from prodroma.api.mri_library import mri_library
 from prodroma.files import write_file
 from prodroma.mri.simulator import simulate_people, simulated_files
 from prodroma.report.table import to_csv

@@ -2,20 +2,21 @@
 
 import math
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
-from scipy.optimize import brentq
 
-from prodroma.api.folder import Run, load_results
-from prodroma.api.models import Place
 from prodroma.api.planning import Power, power
 from prodroma.errors import StudyError
+from prodroma.files import Place
 from prodroma.report.notices import FOR_RESEARCH, SIMULATED
 from prodroma.study.keys import check, merged
-from prodroma.study.trial_results import FunnelResults, TrialResults
 from prodroma.study.what_if import Assumptions, Enrolment, enrolments
 from prodroma.trials.assumed import selection
+
+if TYPE_CHECKING:
+    from prodroma.api.folder import Run
+    from prodroma.study.trial_results import FunnelResults, TrialResults
 
 ASSUMES = (
     "Decline is a straight line, treatment slows it in proportion, and people without amyloid "
@@ -67,7 +68,7 @@ def _size(stated: Assumptions, share: float) -> Power:
     )
 
 
-def _funnel_keys(funnel: FunnelResults) -> dict[str, Any]:
+def _funnel_keys(funnel: "FunnelResults") -> dict[str, Any]:
     best, passing = funnel.best, funnel.best.sensitivities
     aucs = {f"{name}_auc": min(auc, 0.999) for name, auc in funnel.aucs.items() if auc > 0.5}
     cutoffs = {
@@ -85,7 +86,9 @@ def _funnel_keys(funnel: FunnelResults) -> dict[str, Any]:
     }
 
 
-def _trial_keys(trial: TrialResults) -> dict[str, Any]:
+def _trial_keys(trial: "TrialResults") -> dict[str, Any]:
+    from scipy.optimize import brentq
+
     everyone = trial.declines[0]
     keys = trial.model_dump(include=_SHARED) | {
         "duration": trial.visits[-1] - trial.visits[0],
@@ -115,13 +118,15 @@ def _trial_keys(trial: TrialResults) -> dict[str, Any]:
     return keys | {"correlation": 0, "selected": 1}
 
 
-def plan(run: Run | Place | None = None, which: str | None = None, /, **keys: Any) -> TrialPlan:
+def plan(run: "Run | Place | None" = None, which: str | None = None, /, **keys: Any) -> TrialPlan:
     """Size, funnel and cost. `keys` are those of docs/trials.md, over any that `run` supplies.
 
     `which` names one of the run's analyses; by default, the first with a trial.
     """
     start, simulated = {}, False
     if run is not None:
+        from prodroma.api.folder import load_results
+
         results = load_results(run)
         trials = {a.name: a.trial for a in results.done if a.trial and a.trial.declines}
         if not (trial := trials.get(which or next(iter(trials), ""))):

@@ -1,16 +1,13 @@
 """Writing a simulated cohort."""
 
-import os
 from pathlib import Path
 
 import pandas as pd
 
 from prodroma.cohort.simulator.draw import Simulation, simulate_cohort
 from prodroma.errors import OutputError
-from prodroma.files import write_file
+from prodroma.files import Place, write_file
 from prodroma.report.table import to_csv
-
-Place = str | os.PathLike[str]
 
 
 def table_bytes(table: pd.DataFrame) -> bytes:

@@ -1,6 +1,5 @@
 """Running studies: from arguments, from a study file, or from a paper's recipe."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +14,7 @@ from prodroma.cohort.reading import read_store
 from prodroma.cohort.tables.discovery import Data, Source, as_list, discover
 from prodroma.errors import OutputError, ProdromaError, StudyError
 from prodroma.expressions.syntax import names_of
-from prodroma.files import PRIVATE, Folder, write_file
+from prodroma.files import PRIVATE, Folder, Place, write_file
 from prodroma.learners.base import Learner
 from prodroma.study.file import path_from, read_toml, to_toml
 from prodroma.study.keys import check, merged
@@ -25,7 +24,6 @@ from prodroma.study.run import run_study
 from prodroma.study.schema import Study
 from prodroma.workers.pool import Progress, Workers
 
-Place = str | os.PathLike[str]
 STUDY = "study.toml"
 
 

@@ -1,9 +1,14 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share, and their reading and printing."""
 
+import re
+from json import dumps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+import prodroma
+from prodroma.errors import StudyError
 
 Data = Annotated[list[Path], Argument(help="Tables, folders or zips of tables.")]
 ModelPath = Annotated[Path, Argument(help="A model file, typed coefficients, or a run's folder.")]
@@ -20,3 +25,33 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A key of a study file, such as amyloid.cutoff=600."),
 ]
+
+
+def split_list(text: str | None) -> list[str] | None:
+    """At commas, but not those inside backticks or brackets."""
+    if text is None:
+        return None
+    return [
+        part.strip()
+        for part in re.findall(r"(?:`[^`]*`|\((?:[^()]|\([^()]*\))*\)|[^,])+", text)
+        if part.strip()
+    ]
+
+
+def keys_of(settings: list[str] | None, **options: Any) -> dict[str, Any]:
+    from prodroma.study.keys import merged, parse_settings
+
+    stated = parse_settings(settings or ())
+    if taken := stated.keys() & {"data", "output", "recipe", "force", "progress"}:
+        raise StudyError(f"--set cannot give {taken.pop()}.")
+    return merged(stated, options)
+
+
+def show_run(run: "prodroma.Run") -> None:
+    from prodroma.cli.summary import print_run
+
+    print_run(run)
+
+
+def print_result(found: Any, as_json: bool) -> None:
+    print(dumps(found.model_dump(mode="json"), indent=1) if as_json else found)

@@ -144,3 +144,8 @@ def candidates(header: str) -> tuple[list[Variable], str | None]:
             if folded in aliases():
                 return aliases()[folded], unit
     return [], None
+
+
+def variable_named(name: str) -> Variable | None:
+    """By its own name, or else the first that has it as an alias."""
+    return variables().get(name.lower()) or next(iter(candidates(name)[0]), None)

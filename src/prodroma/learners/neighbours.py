@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numba import uint64
+from numpy import uint64
 from pydantic import PositiveInt
 
 from prodroma.arrays import Floats, Ints, StoredFloats

@@ -13,7 +13,8 @@ from pydantic import Field, PositiveFloat
 from scipy.special import expit
 
 from prodroma.arrays import Floats
-from prodroma.compiled import exp, kernel
+from prodroma.compiled import kernel
+from prodroma.compiled.arithmetic import exp
 from prodroma.learners.base import Learner, Sample, Setting, Task, sharing
 from prodroma.learners.linear import Linear, link_for
 from prodroma.stats.cox import fit_cox

@@ -13,7 +13,8 @@ from pydantic import Field, PositiveFloat
 from scipy.special import expit
 
 from prodroma.arrays import Floats, StoredFloats
-from prodroma.compiled import exp, inlined, kernel, ranking_key, read_key
+from prodroma.compiled import inlined, kernel
+from prodroma.compiled.arithmetic import exp, ranking_key, read_key
 from prodroma.learners.base import Learner, Sample, Setting, sharing
 
 TOLERANCE = 1e-3

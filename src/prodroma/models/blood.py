@@ -9,7 +9,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from prodroma.cohort.specs import Listed, Strict
 from prodroma.errors import ProdromaError
 from prodroma.models.prevalence import Stage, stage_labels
-from prodroma.models.published import FACTS, Z95, Probability, Source, published
+from prodroma.models.published import FACTS, Probability, Source, published
+from prodroma.stats.estimate import Z95
 
 Result = Literal["negative", "intermediate", "positive"]
 Setting = Literal["primary", "specialist"]

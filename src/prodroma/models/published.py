@@ -4,7 +4,6 @@ import math
 import tomllib
 from functools import cache
 from importlib.resources import files
-from statistics import NormalDist
 from typing import Any
 
 from pydantic import Field
@@ -12,8 +11,6 @@ from pydantic import Field
 from prodroma.cohort.specs import Strict
 
 FACTS = files("prodroma.models") / "facts"
-# Not that of `stats`, which would make a published risk wait for SciPy to load.
-Z95 = NormalDist().inv_cdf(0.975)
 
 
 class Source(Strict):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from prodroma.cohort.decoding import describe_as
-from prodroma.cohort.dictionary import YES_NO, Variable, candidates, variables
+from prodroma.cohort.dictionary import YES_NO, Variable, variable_named, variables
 from prodroma.cohort.specs import Strict
 from prodroma.entries import typed_number
 from prodroma.errors import ModelError, UnknownNameError, nearest
@@ -48,7 +48,7 @@ def _variable(model: Model, name: str) -> Variable | None:
         return variables().get(model.bindings[name] or "")
     if name.lower() == "amyloid":
         return replace(variables()["amyloid_status"], label="Amyloid-positive")
-    return variables().get(name.lower()) or next(iter(candidates(name)[0]), None)
+    return variable_named(name)
 
 
 def _asked(model: Model, text: str, within: tuple[str, ...] = ()) -> Iterator[str]:

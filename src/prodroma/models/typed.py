@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from prodroma.cohort.dictionary import Variable, candidates, variables
+from prodroma.cohort.dictionary import Variable, variable_named
 from prodroma.cohort.specs import Strict
 from prodroma.expressions.syntax import parse
 from prodroma.learners.linear import Linear
@@ -48,12 +48,6 @@ def _spelled_out(term: Any) -> Any:
     return term if term.keys() & Term.model_fields.keys() else {"levels": term}
 
 
-def _variable_of(text: str) -> Variable | None:
-    if text.lower() in variables():
-        return variables()[text.lower()]
-    return next(iter(candidates(text)[0]), None) if text.isidentifier() else None
-
-
 def _known_levels(text: str, levels: list[str], variable: Variable) -> tuple[str, ...]:
     own = [variable.synonyms.get(variable.spelling(level)) for level in levels]
     if None in own or len(set(own)) < len(own):
@@ -66,7 +60,7 @@ def _known_levels(text: str, levels: list[str], variable: Variable) -> tuple[str
 def _column(text: str, term: Term) -> tuple[Input, list[float]]:
     """The input, and the coefficient of each of its columns."""
     parse(text)
-    variable = _variable_of(text)
+    variable = variable_named(text) if text.isidentifier() else None
     described = Input(
         expression=text,
         label=variable.label if variable else text.strip("`"),

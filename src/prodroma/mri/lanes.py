@@ -11,6 +11,8 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic, models, overload, register_model
 
+from prodroma.compiled import primitive
+
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
@@ -29,16 +31,12 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTOR)
 
 
-def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    return intrinsic(definition)
-
-
 def _row(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [arguments[1]])
 
 
-@_primitive
+@primitive
 def load(typing_context: Any, array: Any, row: Any) -> Any:
     """A row of a contiguous (n, LANES) array of float32."""
 
@@ -48,7 +46,7 @@ def load(typing_context: Any, array: Any, row: Any) -> Any:
     return _lanes(array, types.int64), emit
 
 
-@_primitive
+@primitive
 def store(typing_context: Any, array: Any, row: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _row(context, builder, signature, arguments), align=4)
@@ -57,7 +55,7 @@ def store(typing_context: Any, array: Any, row: Any, values: Any) -> Any:
     return types.void(array, types.int64, _lanes), emit
 
 
-@_primitive
+@primitive
 def spread(typing_context: Any, number: Any) -> Any:
     """One number in every lane."""
 
@@ -68,7 +66,7 @@ def spread(typing_context: Any, number: Any) -> Any:
     return _lanes(types.float32), emit
 
 
-@_primitive
+@primitive
 def lanes_below(typing_context: Any, left: Any, right: Any) -> Any:
     """A bit for each lane in which `left < right`. NaN sets none."""
 
@@ -80,7 +78,7 @@ def lanes_below(typing_context: Any, left: Any, right: Any) -> Any:
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    @_primitive
+    @intrinsic
     def apply(typing_context: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return getattr(builder, instruction)(*arguments, flags=["contract"])

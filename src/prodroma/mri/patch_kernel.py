@@ -1,10 +1,11 @@
 """The patch search, compiled. Volumes are flat; `patches.py` lays them out and checks shapes."""
 
 import numpy as np
-from numba import float32, int64, uint64
+from numpy import float32, int64, uint64
 
 from prodroma.arrays import Floats, Ints
-from prodroma.compiled import kernel, lowest_set_bit
+from prodroma.compiled import kernel
+from prodroma.compiled.instructions import lowest_set_bit
 from prodroma.mri.lanes import LANES, lanes_below, load, spread, store
 
 # Added above and below each fraction of the structural similarity.

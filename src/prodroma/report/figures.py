@@ -87,7 +87,10 @@ def _roc(analyses: list[Analysis], canvas: Canvas) -> None:
             )
     axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1.01))
     percent(axes)
-    axes.legend(loc="lower right")
+    if len(analyses) <= 3:
+        axes.legend(loc="lower right")
+    else:
+        canvas.legend(loc="outside lower center", ncols=2, fontsize=7.5)
 
 
 def _calibration(analysis: Analysis, canvas: Canvas) -> None:
@@ -219,7 +222,8 @@ def _overview(rows: list, name: str, canvas: Canvas) -> None:
 
 
 def performance_figures(results: Results, analysis: Analysis) -> Iterator[Figure]:
-    if analysis.curves:
+    # Recalibrating changes no ranking, and so no ROC curve.
+    if analysis.curves and analysis.name != "recalibrated":
         key = (analysis.outcome, analysis.population, analysis.stratum)
         alike = [a for a in results.done if (a.outcome, a.population, a.stratum) == key][
             :MOST_OVERLAID

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr
 
 from prodroma.arrays import Floats
 
@@ -47,7 +46,7 @@ def two_sided_p(difference: float, variance: float) -> float:
     """The normal test of no difference. Without any variance there is no evidence."""
     if not variance > 0:
         return 1.0
-    return float(2 * ndtr(-abs(difference) / math.sqrt(variance)))
+    return math.erfc(abs(difference) / math.sqrt(2 * variance))
 
 
 def share_interval(share: float, n: float) -> Estimate:

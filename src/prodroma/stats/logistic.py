@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import expit
 
 from prodroma.arrays import Floats
-from prodroma.compiled import exp, kernel
+from prodroma.compiled import kernel
+from prodroma.compiled.arithmetic import exp
 from prodroma.stats.linear_algebra import (
     combine,
     dot,

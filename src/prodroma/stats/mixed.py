@@ -45,10 +45,6 @@ class MixedModel:
         spread = np.linalg.solve(shrunk, np.broadcast_to(self.between, shrunk.shape))
         return spread, spread @ sums[..., 2:] / self.within
 
-    def effects(self, person: Ints, time: Floats, x: Floats, y: Floats, n_people: int) -> Floats:
-        """The best linear unbiased predictions of intercept and slope, as (people, 2)."""
-        return self._posterior(person, time, x, y, n_people)[1][..., 0]
-
     def forecast(
         self, seen: tuple[Ints, Floats, Floats, Floats], person: Ints, time: Floats, x: Floats
     ) -> tuple[Floats, Floats]:

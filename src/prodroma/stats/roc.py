@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from prodroma.arrays import Flags, Floats, Ints
-from prodroma.stats.estimate import Z95, Estimate, two_sided_p
+from prodroma.stats.estimate import Z95, Estimate
 
 
 def wins(
@@ -75,10 +75,3 @@ def delong(positive: Flags, score: Floats) -> Estimate:
     """The AUC of a fixed score, with the interval that pROC gives."""
     placed = placements(positive, score)
     return Estimate.normal(placed[positive].mean(), delong_variance(positive, placed), 0, 1)
-
-
-def delong_test(positive: Flags, first: Floats, second: Floats) -> tuple[Estimate, float]:
-    """The first score's AUC minus the second's on the same people, and its p-value."""
-    gap = placements(positive, first) - placements(positive, second)
-    difference, variance = gap[positive].mean(), delong_variance(positive, gap)
-    return Estimate.normal(difference, variance), two_sided_p(difference, variance)

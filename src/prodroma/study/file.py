@@ -45,3 +45,8 @@ def path_from(folder: Path, target: Path) -> str:
 def to_toml(stated: Mapping[str, Any], comments: Iterable[str] = ()) -> bytes:
     heading = "".join(f"# {' '.join(comment.split())}\n" for comment in comments)
     return (heading + "\n" * bool(heading) + tomli_w.dumps(stated)).encode()
+
+
+def heading_of(text: str) -> list[str]:
+    """The comments that open a file, as `to_toml` writes them."""
+    return [line[2:] for line in text.partition("\n\n")[0].splitlines() if line.startswith("# ")]

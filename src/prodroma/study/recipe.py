@@ -8,6 +8,7 @@ from typing import Any
 from prodroma.cohort.cohort import Cohort
 from prodroma.errors import ProdromaError, StudyError, nearest
 from prodroma.expressions.syntax import parse
+from prodroma.study.file import heading_of
 
 _FOLDER = files("prodroma.study") / "recipes"
 
@@ -74,5 +75,5 @@ def load_recipe(name: str) -> Recipe:
         )
     text = (_FOLDER / f"{name.lower()}.toml").read_text("utf-8")
     stated = tomllib.loads(text)
-    comments = [line.lstrip("# ") for line in text.partition("\n\n")[0].splitlines()]
+    comments = heading_of(text)
     return Recipe(stated, stated.pop("alternatives", {}), comments)

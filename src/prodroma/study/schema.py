@@ -14,13 +14,12 @@ from pydantic import (
 from prodroma.cohort.amyloid import AmyloidRule
 from prodroma.cohort.specs import Columns, Listed, Strict
 from prodroma.stats.group_tests import NumberTest
-from prodroma.study.trial_schema import Schedule, Trial
+from prodroma.study.trial_schema import Schedule, Share, Trial
 from prodroma.validation.criteria import Criterion
 from prodroma.validation.procedure import LassoRule, Search, Select
 from prodroma.validation.splits import Scheme
 
 Texts = Annotated[tuple[str, ...], Listed]
-Share = Annotated[float, Field(gt=0, lt=1)]
 IfAbsent = Literal["error", "drop", "skip"]
 
 

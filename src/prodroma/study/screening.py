@@ -15,22 +15,12 @@ from prodroma.study.trial_results import FunnelResults, ScreeningDesign
 from prodroma.study.trial_schema import FunnelOptions, Screen, Stage
 from prodroma.trials.assumed import auc_through
 from prodroma.trials.enrichment import Enrichment
-from prodroma.trials.funnel import STAGES, Funnel, Options, Test
+from prodroma.trials.funnel import ASSUMED, STAGES, Funnel, Options, Test
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.out_of_fold import cross_validate
 from prodroma.validation.procedure import Procedure
 from prodroma.validation.splits import make_splits
 
-# In US dollars, and people a year. Genotyping and PET are as in Palmqvist et al. (2019); the rest
-# are assumptions for the user to replace.
-ASSUMED = {
-    "approach": (100, 6000),
-    "risk": (40, 6000),
-    "blood": (300, 4000),
-    "confirm": (4000, 1000),
-    "prognosis": (500, 1500),
-    "visits": (1500, 800),
-}
 SHARES = np.arange(1, 0.19, -0.1).round(1)
 LEAST_PASSING = 10
 MOST_ON_FRONTIER = 60

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from prodroma.stats.mixed import MixedModel
 from prodroma.study.plan import Plan
 from prodroma.study.schema import Study
 from prodroma.study.screening import Screening
+from prodroma.study.trial_check import simulated_check
 from prodroma.study.trial_results import (
     Checked,
     Decline,
@@ -24,7 +26,6 @@ from prodroma.study.trial_results import (
     ScreeningDesign,
     TrialResults,
 )
-from prodroma.trials import simulation
 from prodroma.trials.enrichment import (
     DESIGNS,
     DesignError,
@@ -40,9 +41,6 @@ from prodroma.validation.out_of_fold import OutOfFold
 LEAST_FOLLOWED = 10
 # In standard errors.
 BEYOND_DOUBT = 3
-# Simulating a larger trial takes long, and the normal approximation is then exact enough.
-MOST_SIMULATED = 3000
-MOST_SIMULATED_VISITS = 12
 SLOWINGS = np.arange(0.1, 0.51, 0.05).round(2).tolist()
 EXCLUDED_BY = ("sex", "age", "race", "education")
 
@@ -110,6 +108,9 @@ class Designer:
                 "extrapolated: give [trial] visits in years, ending where the cohort has a visit."
             )
         self.ageing = self._ageing()
+        self._simulate = partial(
+            simulated_check, self.options.simulation, self.trial, self.seed, plan.analysis.notes
+        )
         self.screening = (
             Screening(self.options.funnel, cohort, plan, study.seed)
             if self.options.funnel
@@ -326,46 +327,3 @@ class Designer:
                     )
                 )
         return rows
-
-    def _simulate(
-        self, design: str, per_arm: float | None, model: MixedModel, effect: float, real: Floats
-    ) -> Checked | None:
-        options, visits = self.options.simulation, np.array(self.trial.visits)
-        method = options.analysis or self.trial.analysis
-        if not (options.trials and per_arm):
-            return None
-        if per_arm > MOST_SIMULATED or (method == "mmrm" and visits.size > MOST_SIMULATED_VISITS):
-            self.plan.analysis.notes.append(
-                f"A trial of over {MOST_SIMULATED:,} people an arm, or MMRM on over "
-                f"{MOST_SIMULATED_VISITS} visits, is not simulated."
-            )
-            return None
-        source = simulation.from_model(visits, model.coefficients[1], model.between, model.within)
-        if options.source == "resample":
-            if np.isnan(real).mean(axis=0).max() > 0.8:
-                self.plan.analysis.notes.append(
-                    "The cohort has too few scores at the trial's visits to resample, so nothing "
-                    "is simulated."
-                )
-                return None
-            source = simulation.from_people(real)
-        difference = (
-            -np.sign(model.coefficients[1])
-            * effect
-            * float(self.trial.spread(model.between, model.within))
-        )
-        power, null = (
-            simulation.simulate_trials(
-                source, self.trial, int(per_arm), each, method, options.trials, self.seed + number
-            )
-            for number, each in enumerate((difference, 0.0))
-        )
-        return Checked(
-            design=design,
-            per_arm=int(per_arm),
-            source=options.source,
-            analysis=method,
-            trials=options.trials,
-            power=power,
-            type_one_error=null,
-        )

@@ -7,10 +7,9 @@ from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_va
 
 from prodroma.cohort.specs import Listed, Strict
 from prodroma.errors import StudyError
-from prodroma.study.screening import ASSUMED
 from prodroma.study.trial_schema import Share, Slowing
 from prodroma.trials.assumed import sensitivity_at
-from prodroma.trials.funnel import STAGES, Funnel, Test
+from prodroma.trials.funnel import ASSUMED, STAGES, Funnel, Test
 
 Amount = Annotated[float, Field(ge=0, le=1e12)]
 Auc = Annotated[float, Field(gt=0.5, lt=1)]

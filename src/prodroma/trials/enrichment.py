@@ -11,7 +11,7 @@ import numpy as np
 
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.errors import ProdromaError
-from prodroma.stats.estimate import Estimate
+from prodroma.stats.estimate import Z95, Estimate
 from prodroma.stats.mixed import MixedData, MixedModel
 from prodroma.trials.power import Design
 
@@ -175,7 +175,7 @@ class Enrichment:
         if len(points) < len(own):
             fitted(None, "those selected")
         rng, deviations = np.random.default_rng(seed), []
-        ageing_error = ((self.ageing.high or ageing) - ageing) / 1.96
+        ageing_error = ((self.ageing.high or ageing) - ageing) / Z95
         for draw in range(draws):
             repeat, weight = (
                 draw % len(points),

@@ -12,6 +12,16 @@ from scipy.special import ndtr, ndtri
 from prodroma.arrays import Flags, Floats
 
 STAGES = ("approach", "risk", "blood", "confirm", "prognosis", "visits")
+# In US dollars, and people a year. Genotyping and PET are as in Palmqvist et al. (2019); the rest
+# are assumptions for the user to replace.
+ASSUMED = {
+    "approach": (100, 6000),
+    "risk": (40, 6000),
+    "blood": (300, 4000),
+    "confirm": (4000, 1000),
+    "prognosis": (500, 1500),
+    "visits": (1500, 800),
+}
 SENSITIVITIES = np.array([0.99, 0.97, *np.arange(0.95, 0.19, -0.05).round(2)])
 
 

@@ -1,7 +1,6 @@
 """How much held-out predictions worsen when some inputs are swapped for other people's."""
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
 
 from prodroma.arrays import Floats, Ints
 from prodroma.validation.dataset import Dataset
@@ -13,6 +12,8 @@ ALIKE = 0.6
 
 def correlated_groups(data: Dataset) -> list[Ints]:
     """Sets of two or more predictors whose mean absolute correlation is at least `ALIKE`."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
     rows = np.arange(data.y.size)
     standard: Floats = Scaling.fit(data.x, rows).apply(data.x, rows)
     predictors, starts = np.unique(data.predictor_of, return_index=True)

@@ -12,9 +12,9 @@ from pathlib import Path
 import uvicorn
 
 import prodroma
-from prodroma.api.models import ModelSource, Place
+from prodroma.api.models import ModelSource
 from prodroma.errors import ProdromaError
-from prodroma.files import write_file
+from prodroma.files import Place, write_file
 from prodroma.web.app import create_app
 from prodroma.web.guard import LOOPBACK, Keys, Rules
 from prodroma.web.site import Site

@@ -11,9 +11,10 @@ from fastapi import Depends, HTTPException, Request
 
 import prodroma
 from prodroma.api.calculating import source_of
-from prodroma.api.models import ModelSource, Place
+from prodroma.api.models import ModelSource
 from prodroma.api.risks import load_blood_test
 from prodroma.errors import ProdromaError
+from prodroma.files import Place
 from prodroma.models.approximation import approximation_names
 from prodroma.models.blood import BloodTest, shipped_tests
 from prodroma.models.model import Model

@@ -24,7 +24,7 @@ from prodroma.api.studies import STUDY, draft
 from prodroma.cohort.inspection import Inspection
 from prodroma.errors import ProdromaError
 from prodroma.files import PRIVATE, RESULTS, explained, write_file
-from prodroma.study.file import read_toml, to_toml
+from prodroma.study.file import heading_of, read_toml, to_toml
 from prodroma.study.keys import merged
 from prodroma.study.results import Results
 from prodroma.web import uploads
@@ -114,8 +114,7 @@ class Study:
         latest, ran = (read_toml(folder / STUDY) for folder in (self.folder, self.output))
         if latest | {"data": None} != ran | {"data": None}:
             return []
-        lines = (self.folder / STUDY).read_text("utf-8").partition("\n\n")[0].splitlines()
-        return [line.removeprefix("# ") for line in lines if line.startswith("# ")]
+        return heading_of((self.folder / STUDY).read_text("utf-8"))
 
     def study_file(self) -> bytes:
         """That of the results, as it reads from a folder that also holds the data."""

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
-from numba import boolean, int64, uint64
+from numpy import bool_, int64, uint64
 from pydantic import Field, PositiveInt
 from scipy.special import expit
 
 from prodroma.arrays import Floats, Ints
-from prodroma.compiled import below, branch_random, exp, kernel, next_random
+from prodroma.compiled import kernel
+from prodroma.compiled.arithmetic import below, branch_random, exp, next_random
 from prodroma.learners.base import Learner, Sample, Setting, sharing
 from prodroma.learners.linear import link_for
 from prodroma.learners.trees.bins import Bins
@@ -82,7 +83,7 @@ def _boost(
                 risk = 1.0 / (1.0 + exp(-score[row]))
                 curvature[row] = weight[row] * risk * (1.0 - risk)
                 mass[row, 0], mass[row, 1] = weight[row], weight[row] * (y[row] - risk)
-        n_nodes = grow(bins, x_all, growth, tree, n_allowed, n_all, boolean(True), state)
+        n_nodes = grow(bins, x_all, growth, tree, n_allowed, n_all, bool_(True), state)
 
         if kind == UNIT_STUMPS:
             lean = 0.0 if n_nodes == 1 else 1.0 if measures[1, TOTAL] > measures[2, TOTAL] else -1.0

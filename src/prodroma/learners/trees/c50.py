@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numba import boolean, int64, uint64
+from numpy import bool_, int64, uint64
 from pydantic import PositiveInt, StrictBool
 
 from prodroma.arrays import Flags, Floats
@@ -100,9 +100,9 @@ def _member(
     for row in range(y.size):
         tree.mass[row, 0], tree.mass[row, 1] = weight[row], weight[row] * y[row]
     growth = Growth(
-        GAIN_RATIO, n_allowed, 0.0, LEAST_CASES, node.UNLIMITED, node.UNLIMITED, boolean(True)
+        GAIN_RATIO, n_allowed, 0.0, LEAST_CASES, node.UNLIMITED, node.UNLIMITED, bool_(True)
     )
-    n_nodes = grow(bins, bins.x, growth, tree, n_allowed, int64(0), boolean(True), uint64(0))
+    n_nodes = grow(bins, bins.x, growth, tree, n_allowed, int64(0), bool_(True), uint64(0))
 
     estimated, n_lines = np.empty(n_nodes), 1
     for at in range(n_nodes - 1, -1, -1):
@@ -178,7 +178,7 @@ def _winnow(bins: Bins, y: Floats, weight: Floats) -> Flags:
     everything, used, as_rules = (
         np.ones(len(bins.x), np.bool_),
         np.zeros(len(bins.x), np.bool_),
-        boolean(False),
+        bool_(False),
     )
     table = _member(bins, y, half, everything, as_rules, tree)
     for line in range(len(table) - 1):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import boolean, int64, uint64
+from numpy import bool_, int64, uint64
 from pydantic import NonNegativeFloat
 
 from prodroma.arrays import Floats
@@ -66,7 +66,7 @@ def _pruned(
     tree = new_tree(n_columns, n_rows, x.shape[1])
     for row in range(n_rows):
         tree.mass[row, 0], tree.mass[row, 1] = weight[row], weight[row] * y[row]
-    n_nodes = grow(bins, x, growth, tree, n_columns, x.shape[1], boolean(True), uint64(0))
+    n_nodes = grow(bins, x, growth, tree, n_columns, x.shape[1], bool_(True), uint64(0))
     points, values, shares = (
         _collapse_points(tree, n_nodes),
         np.empty(n_nodes),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from numba import uint64
+from numpy import uint64
 from scipy.special import expit
 
 from prodroma.arrays import Floats, Ints, StoredFloats, StoredInts

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from numba import int64, uint64
+from numpy import int64, uint64
 from pydantic import PositiveInt
 
 from prodroma.arrays import Floats, Ints
-from prodroma.compiled import below, branch_random, kernel, next_random
+from prodroma.compiled import kernel
+from prodroma.compiled.arithmetic import below, branch_random, next_random
 from prodroma.learners.base import Learner, Sample, Setting, Task
 from prodroma.learners.trees.bins import Bins
 from prodroma.learners.trees.ensemble import Trees, keep_tree

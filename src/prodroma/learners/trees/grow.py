@@ -10,21 +10,12 @@ Indices are unsigned in the inner loops, which spares numba its test for a negat
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64, uint64
+from numpy import int64, uint64
 
 from prodroma.arrays import Floats, Ints
-from prodroma.compiled import (
-    add_pair,
-    below,
-    branch_random,
-    inlined,
-    kernel,
-    lowest_set_bit,
-    next_random,
-    ranking_key,
-    read_key,
-    take_flags,
-)
+from prodroma.compiled import inlined, kernel
+from prodroma.compiled.arithmetic import below, branch_random, next_random, ranking_key, read_key
+from prodroma.compiled.instructions import add_pair, lowest_set_bit, take_flags
 from prodroma.learners.trees.bins import MOST_BINS, Bins
 
 # How a cut is judged. For two classes, the fall in variance is half the fall in Gini impurity.

@@ -1,0 +1,150 @@
+"""Commands that use a saved model."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import prodroma
+from prodroma.cli.options import (
+    Csv,
+    Data,
+    Folder,
+    Id,
+    ModelPath,
+    Settings,
+    Time,
+    Where,
+    Which,
+    keys_of,
+    show_run,
+    split_list,
+)
+from prodroma.entries import typed_numbers
+
+
+def _deliver(table: Any, output: Path | None) -> None:
+    from prodroma.report.table import to_csv
+
+    if output is None:
+        sys.stdout.buffer.write(to_csv(table).removeprefix(b"\xef\xbb\xbf"))
+    else:
+        print(f"Wrote {len(table):,} rows to {output}.")
+    if source := table.attrs.get("source"):
+        print(source, file=sys.stderr)
+    counts = table["notes"][table["notes"] != ""].str.split("; ").explode().value_counts()
+    for note, count in counts.items():
+        print(f"Note, for {count:,} of {len(table):,}: {note}", file=sys.stderr)
+
+
+def predict(
+    model: ModelPath,
+    data: Data,
+    output: Csv = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each predictor's contribution.")
+    ] = False,
+    analysis: Which = None,
+    id: Id = None,
+    time: Time = None,
+    settings: Settings = None,
+) -> None:
+    """Give each person a prediction with its 95% interval."""
+    keys = keys_of(settings, explain=explain, analysis=analysis, id=id, time=time)
+    _deliver(prodroma.predict(model, data, output, **keys), output)
+
+
+def forecast(
+    model: ModelPath,
+    data: Data,
+    output: Csv = None,
+    years: Annotated[str, Option(metavar="A,B", help="Years after each last visit.")] = "1,2",
+    plot: Annotated[Path | None, Option(help="A PNG or SVG file of the first 12 people.")] = None,
+    person: Annotated[
+        list[str] | None, Option(help="Only this identifier; may be repeated.")
+    ] = None,
+    analysis: Which = None,
+    id: Id = None,
+    time: Time = None,
+    settings: Settings = None,
+) -> None:
+    """Project each person's score from their past visits."""
+    ahead = typed_numbers(years, "--years")
+    keys = keys_of(
+        settings, years=ahead, plot=plot, people=person, analysis=analysis, id=id, time=time
+    )
+    _deliver(prodroma.forecast(model, data, output, **keys), output)
+
+
+def validate(
+    model: ModelPath,
+    data: Data,
+    output: Folder,
+    where: Where = None,
+    outcome: Annotated[str | None, Option(help="By default, the model's own.")] = None,
+    by: Annotated[
+        list[str] | None, Option(help="Also report by this variable; may be repeated.")
+    ] = None,
+    recalibrate: Annotated[
+        bool, Option("--recalibrate", help="Also save the model fitted to this site's rates.")
+    ] = False,
+    analysis: Which = None,
+    id: Id = None,
+    time: Time = None,
+    settings: Settings = None,
+) -> None:
+    """Test a frozen model on another cohort."""
+    groups = [name for text in by or () for name in split_list(text) or ()]
+    keys = keys_of(
+        settings,
+        where=where,
+        outcome=outcome,
+        by=groups,
+        recalibrate=recalibrate,
+        analysis=analysis,
+        id=id,
+        time=time,
+    )
+    show_run(prodroma.validate(model, data, output, **keys))
+
+
+def serve(
+    models: Annotated[
+        list[Path] | None, Argument(help="Models, or folders of runs, to offer as calculators.")
+    ] = None,
+    calculator: Annotated[
+        Path | None,
+        Option(
+            metavar="MODEL", help="Serve only this model's calculator, to anyone who can reach it."
+        ),
+    ] = None,
+    analysis: Which = None,
+    blood_test: Annotated[
+        list[Path] | None, Option(help="A file with your own blood test; may be repeated.")
+    ] = None,
+    workspace: Annotated[Path, Option(help="Where uploads and results are kept.")] = Path(
+        "prodroma-workspace"
+    ),
+    host: Annotated[str, Option(help="Only --calculator may use another.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="By default, any that is free.")] = 0,
+    allow_host: Annotated[
+        list[str] | None, Option(help="A name that the calculator is reached by; may be repeated.")
+    ] = None,
+    browser: Annotated[bool, Option(help="Whether to open the browser.")] = True,
+) -> None:
+    """Start the web app on this machine, and open it in the browser."""
+    # So that being told to end tidies up as Ctrl+C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    prodroma.serve(
+        models or (),
+        calculator=calculator,
+        analysis=analysis,
+        blood_tests=blood_test or (),
+        workspace=workspace,
+        host=host,
+        port=port,
+        allowed_hosts=allow_host or (),
+        browser=browser,
+    )

@@ -1,0 +1,99 @@
+"""The one way that kernels are compiled. Numba is loaded only when the first one is called."""
+
+import sys
+import threading
+from collections.abc import Callable
+from functools import update_wrapper
+from importlib import import_module
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+}
+
+
+_waiting: list["_Deferred"] = []
+_loading = threading.Lock()
+_loaded = threading.Event()
+
+
+class _Deferred:
+    """Stands in for a function until numba is loaded, which takes half a second."""
+
+    def __init__(self, function: Callable[..., Any], wrap: Callable[[Any], Any]) -> None:
+        update_wrapper(self, function)
+        self.function, self.wrap = function, wrap
+        self.ready: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if not _loaded.is_set():
+            _load_numba()
+        return self.ready(*arguments)
+
+
+def _announce_compiling() -> None:
+    """Says once why the first run is slow."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        said = False
+
+        def on_start(self, started: event.Event) -> None:
+            if not self.said and started.data["dispatcher"].__module__.startswith("prodroma."):
+                self.said = True
+                print("Compiling kernels for this machine; later runs skip this.", file=sys.stderr)
+
+        def on_end(self, ended: event.Event) -> None:
+            pass
+
+    event.register("numba:compile", Notice())
+
+
+def _load_numba() -> None:
+    with _loading:
+        if _loaded.is_set():
+            return
+        _announce_compiling()
+        for each in _waiting:
+            each.ready = each.wrap(each.function)
+        # A kernel finds the kernels that it calls among its module's names.
+        for names in (each.function.__globals__ for each in _waiting):
+            names |= {name: v.ready for name, v in names.items() if isinstance(v, _Deferred)}
+        _loaded.set()
+
+
+def _deferred(function: Function, wrap: Callable[[Any], Any]) -> Function:
+    with _loading:
+        if _loaded.is_set():
+            return cast(Function, wrap(function))
+        _waiting.append(_Deferred(function, wrap))
+        return cast(Function, _waiting[-1])
+
+
+def _jit(**options: Any) -> Callable[[Any], Any]:
+    return lambda function: import_module("numba").njit(**_OPTIONS, **options)(function)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and keep the machine code on disk. Callers check shapes.
+
+    Between kernels, pass a constant as int64(0) or bool_(True): numba compiles the callee anew
+    for each bare literal.
+    """
+    return _deferred(function, _jit())
+
+
+def inlined(function: Function) -> Function:
+    """A piece of a kernel, pasted into its callers to spare the passing of arrays."""
+    return _deferred(function, _jit(inline="always"))
+
+
+def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """A few machine instructions, given as LLVM, that numba has no word for."""
+    return _deferred(definition, lambda each: import_module("numba.extending").intrinsic(each))
