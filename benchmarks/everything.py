@@ -36,21 +36,8 @@ SIZES = {
 }
 TRIAL = {"endpoint": "cdr_sb", "visits": [0, 1, 2]}
 POWER = {"slope": 0.5, "slope_variance": 0.1, "residual_variance": 0.2, "slowing": 0.25}
-# What a user would write with pandas and scikit-learn. None of these makes a report.
-PEERS = {
-    "inspect": "import pandas as pd; t = pd.read_csv('cohort.csv').groupby('id').first();"
-    "from scipy import stats; print(t.describe(), stats.ttest_ind(*(g.select_dtypes('float')"
-    " for _, g in t.groupby('amyloid_status'))))",
-    "fit, logistic": "import joblib, pandas as pd; from sklearn import linear_model as lm,"
-    "model_selection as ms, pipeline as pl, impute, preprocessing as pp;"
-    "t = pd.read_csv('cohort.csv').groupby('id').first(); x, y = t.filter(regex='^x'), t.amyloid_status;"
-    "m = pl.make_pipeline(impute.SimpleImputer(), pp.StandardScaler(), lm.LogisticRegression());"
-    "r = min(max(round(5000 / len(t)), 1), 10);"
-    "ms.cross_validate(m, x, y, cv=ms.RepeatedStratifiedKFold(n_splits=10, n_repeats=r), scoring='roc_auc');"
-    "joblib.dump(m.fit(x, y), 'peer.pkl')",
-    "predict": "import joblib, pandas as pd; t = pd.read_csv('new.csv'); m = joblib.load('peer.pkl');"
-    "t[['id']].assign(p=m.predict_proba(t.filter(regex='^x'))[:, 1]).to_csv('peer.csv')",
-}
+# The jobs that peers.py does with pandas and scikit-learn.
+PEERS = {"inspect": "inspect", "fit, logistic": "fit", "predict": "predict", "validate": "validate"}
 
 
 def cohort(people, predictors, visits):
@@ -129,7 +116,7 @@ def cells(command, twin=None, peer=None):
             twin()
         found[2] = f"{time.perf_counter() - started:.3g}"
     if peer:
-        found[3] = f"{measure([sys.executable, '-c', peer])[0]:.2f}"
+        found[3] = f"{measure([sys.executable, ROOT / 'benchmarks' / 'peers.py', peer])[0]:.2f}"
     return found
 
 

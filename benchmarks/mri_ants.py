@@ -22,7 +22,11 @@ folder, atlases, cases = sys.argv[1], sys.argv[2].split(","), sys.argv[3].split(
 
 def read(case):
     image, label = (ants.image_read(f"{folder}/{k}/{case}.nii.gz") for k in ("images", "labels"))
-    return ants.iMath(image, "Normalize"), ants.threshold_image(label, 0.5, 9)
+    # A few bright vessels would otherwise squeeze the tissues into a few bins.
+    clipped = image.numpy().clip(*np.percentile(image.numpy(), [1, 99]))
+    return ants.iMath(image.new_image_like(clipped), "Normalize"), ants.threshold_image(
+        label, 0.5, 9
+    )
 
 
 library = [read(case) for case in atlases]

@@ -11,6 +11,13 @@ from threadpoolctl import threadpool_limits
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("PRODROMA_SHARED", ROOT.parent / "shared"))
+# A child starts with its parent's peak memory, so a small process stands between them.
+LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def cpu_seconds(work, repeats=1):
@@ -26,12 +33,10 @@ def cpu_seconds(work, repeats=1):
 
 def measure(command, **options):
     """Wall seconds and peak megabytes of the largest process, for a command run afresh."""
-    started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, **options)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    launch = [sys.executable, "-S", "-c", LAUNCHER, *command]
+    said = subprocess.run(launch, stdout=subprocess.PIPE, check=True, **options).stdout
+    seconds, kilobytes = map(float, said.split())
+    return seconds, kilobytes / 1024
 
 
 def prodroma(*arguments):
