@@ -3,7 +3,8 @@
 import sys
 import threading
 from collections.abc import Callable
-from functools import update_wrapper
+from contextlib import suppress
+from functools import partial, update_wrapper
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
@@ -11,7 +12,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
@@ -47,7 +47,12 @@ def _announce_compiling() -> None:
         def on_start(self, started: event.Event) -> None:
             if not self.said and started.data["dispatcher"].__module__.startswith("prodroma."):
                 self.said = True
-                print("Compiling kernels for this machine; later runs skip this.", file=sys.stderr)
+                later = (
+                    "later runs skip this"
+                    if started.data["dispatcher"].stats.cache_path
+                    else "to keep them, set NUMBA_CACHE_DIR to a folder that you can write to"
+                )
+                print(f"Compiling kernels for this machine; {later}.", file=sys.stderr)
 
         def on_end(self, ended: event.Event) -> None:
             pass
@@ -76,8 +81,23 @@ def _deferred(function: Function, wrap: Callable[[Any], Any]) -> Function:
         return cast(Function, _waiting[-1])
 
 
+def _kept(dispatcher: Any) -> Any:
+    """Keeps its machine code where it can. A read-only or full disk only costs time."""
+    # With NUMBA_DISABLE_JIT, it is the plain function.
+    with suppress(RuntimeError, AttributeError):
+        dispatcher.enable_caching()
+        # Numba has no option for this: it lets a failed write end the call.
+        dispatcher._cache.save_overload = partial(_try_saving, dispatcher._cache.save_overload)
+    return dispatcher
+
+
+def _try_saving(save: Callable[..., None], *compiled: Any) -> None:
+    with suppress(OSError):
+        save(*compiled)
+
+
 def _jit(**options: Any) -> Callable[[Any], Any]:
-    return lambda function: import_module("numba").njit(**_OPTIONS, **options)(function)
+    return lambda function: _kept(import_module("numba").njit(**_OPTIONS, **options)(function))
 
 
 def kernel(function: Function) -> Function:
