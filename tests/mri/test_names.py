@@ -85,7 +85,10 @@ def test_a_table_as_people_type_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("columns", "reason"),
-    [({"id": ["x", "y"]}, "names none of the scans"), ({"id": ["a", "b"], "sex": [1, 2]}, "sex")],
+    [
+        ({"id": ["x", "y"]}, "names none of the scans"),
+        ({"id": ["a", "b"], "sex": [1, 2]}, r"Write the words in the table\.$"),
+    ],
 )
 def test_an_unclear_table_is_refused(columns, reason):
     with pytest.raises(ProdromaError, match=reason):

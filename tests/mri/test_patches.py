@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import ndimage
 
 from prodroma.mri import correction
-from prodroma.mri.intensities import bias_field, denoised, histogram_matched
+from prodroma.mri.intensities import bias_field, denoised, histogram_matched, landmarks
 from prodroma.mri.norms import z_score
 from prodroma.mri.patches import Search, fuse
 from prodroma.mri.people import Person
@@ -137,4 +137,5 @@ def test_a_known_bias_is_found(tissues):
 
 def test_histogram_matching_undoes_a_curve():
     reference = np.random.default_rng(0).uniform(50, 200, (20, 20, 20))
-    assert_allclose(histogram_matched(reference**2, reference, reference > 0), reference, atol=1)
+    matched = histogram_matched(reference**2, landmarks(reference, reference > 0), reference > 0)
+    assert_allclose(matched, reference, atol=1)

@@ -19,10 +19,13 @@ def normalised(data: Floats, within: Flags) -> Floats:
     return np.clip(DARK + (data - low) * gain, 0, 255).astype(np.float32)
 
 
-def histogram_matched(data: np.ndarray, reference: Floats, within: Flags) -> Floats:
-    """Nyúl's piecewise-linear map from one image's deciles to another's."""
-    own, wanted = (np.percentile(each[within], LANDMARKS) for each in (data, reference))
-    return np.interp(data, own, wanted).astype(np.float32)
+def landmarks(data: np.ndarray, within: Flags) -> Floats:
+    return np.percentile(data[within], LANDMARKS)
+
+
+def histogram_matched(data: Floats, standard: Floats, within: Flags) -> Floats:
+    """Nyúl's piecewise-linear map, which takes an image's landmarks to the standard ones."""
+    return np.interp(data, landmarks(data, within), standard).astype(np.float32)
 
 
 def denoised(volume: Volume) -> Volume:

@@ -13,12 +13,13 @@ from prodroma.cohort.specs import ColumnSpec
 from prodroma.cohort.tables.cells import Cells
 from prodroma.cohort.tables.discovery import Data, Inputs, discover
 from prodroma.cohort.tables.table import Table
-from prodroma.errors import ScanError
+from prodroma.errors import CohortError, ScanError
 from prodroma.mri.finding import SUFFIX, telling_name, words
 from prodroma.mri.images import Source
 
 SCAN_HEADERS = ("scan", "file", "filename", "image", "path", "case", "scan id", "image id")
 GROUP_HEADERS = ("group", "research group")
+_OFFER_OF_COLUMNS = re.compile(r",? or,?( if [^,]*,)? under \[columns\].*")
 Words = tuple[str, ...]
 
 
@@ -155,7 +156,11 @@ def identify(
         tables = [(discover(table), own) for table, own in by_table.items()]
     else:
         tables = [(discover(people), list(scans))]
-    found = {k: v for inputs, own in tables for k, v in _read(inputs, own, groups).items()}
+    try:
+        found = {k: v for inputs, own in tables for k, v in _read(inputs, own, groups).items()}
+    # A cohort's messages also offer a study file's [columns], and there is none here.
+    except CohortError as error:
+        raise ScanError(_OFFER_OF_COLUMNS.sub(".", str(error))) from error
     unlisted = [scan.name for _, own in tables for scan in own if scan.name not in found]
     return (
         [found.get(scan.name) or _from_name(scan) for scan in scans],

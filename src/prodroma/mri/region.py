@@ -11,7 +11,7 @@ from scipy import ndimage
 from prodroma.arrays import Flags, Floats
 from prodroma.errors import ScanError
 from prodroma.mri.correction import Corrector
-from prodroma.mri.intensities import histogram_matched, normalised
+from prodroma.mri.intensities import histogram_matched, landmarks, normalised
 from prodroma.mri.patches import FULL, closest, fuse
 from prodroma.mri.presets import LOCATING, Preset
 from prodroma.mri.registration import Target, blurred, correlation, pitched
@@ -70,6 +70,10 @@ class Region:
         return ndimage.binary_dilation(self.near, iterations=4)
 
     @cached_property
+    def _landmarks(self) -> Floats:
+        return np.mean([landmarks(image, self._around) for image in self.images], axis=0)
+
+    @cached_property
     def _by_image(self) -> Target:
         return Target(Volume(self.reference, self.affine), self.near)
 
@@ -92,7 +96,7 @@ class Region:
         """The lobe on this grid and scale."""
         image = normalised(lobe.moved(matrix).on(self.grid, CUBIC, extend=True), self._around)
         if preset and preset.match_histograms:
-            return histogram_matched(image, self.reference, self._around)
+            return histogram_matched(image, self._landmarks, self._around)
         return image
 
     def _fits(self, lobe: Volume) -> Iterator[Floats]:
