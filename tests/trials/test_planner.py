@@ -88,3 +88,16 @@ def test_it_opens_on_the_sizes_of_a_run():
 def test_an_impossible_plan_is_refused(keys, reason):
     with pytest.raises(prodroma.ProdromaError, match=reason):
         prodroma.plan(**keys)
+
+
+def test_a_correlation_of_one_survives_rounding():
+    """A mixed model often ends on that boundary, and the planner's page keeps five digits."""
+    exact = prodroma.plan(intercept_variance=2, slope_variance=1, covariance=np.sqrt(2))
+    rounded = prodroma.plan(intercept_variance=2, slope_variance=1, covariance=1.4143)
+    assert rounded.per_arm == exact.per_arm
+    with pytest.raises(prodroma.ProdromaError, match="covariance"):
+        prodroma.plan(intercept_variance=2, slope_variance=1, covariance=1.43)
+
+
+def test_visits_may_be_typed_without_brackets():
+    assert prodroma.plan(earlier_visits="0,0.25,1").visits == (0, 0.25, 1, 2)

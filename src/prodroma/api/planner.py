@@ -41,16 +41,19 @@ class TrialPlan(BaseModel):
     notes: list[str] = [ASSUMES]
     notice: str = FOR_RESEARCH
 
-    def __str__(self) -> str:
+    @property
+    def answer(self) -> str:
         funnel, plain = self.funnel, self.no_screening
         purity = f", of whom {funnel.purity:.0%} have amyloid" * (self.assumptions.prevalence < 1)
-        answer = (
+        return (
             f"Approach {funnel.counts['approach']:,.0f} people to enrol {self.total:,} "
             f"({self.per_arm:,} controls){purity}. That costs "
             f"{funnel.cost:,.0f} and takes {funnel.years:.1f} years, against {plain.cost:,.0f} "
             f"and {plain.years:.1f} years without prescreening."
         )
-        return "\n".join([*[SIMULATED] * self.simulated, answer, *self.notes, self.notice])
+
+    def __str__(self) -> str:
+        return "\n".join([*[SIMULATED] * self.simulated, self.answer, *self.notes, self.notice])
 
 
 def _size(stated: Assumptions, share: float) -> Power:

@@ -15,6 +15,7 @@ from prodroma.trials.power import Design
 Figure = Annotated[float, Field(ge=-1e12, le=1e12)]
 Variance = Annotated[float, Field(ge=0, le=1e12)]
 MOST_PEOPLE = 1e9
+ROUNDING = 1e-3
 
 
 class _Question(Plan):
@@ -98,15 +99,16 @@ def power(
             "not zero."
         )
     remaining = asked.slope_variance * (1 - asked.adjustment)
-    if asked.covariance**2 > asked.intercept_variance * remaining:
+    # A fitted correlation is often exactly 1, which rounding may carry just past the limit.
+    limit = math.sqrt(asked.intercept_variance * remaining)
+    if abs(asked.covariance) > limit * (1 + ROUNDING):
         raise StudyError(
             "The covariance is larger than the intercept and slope variances allow. Check all "
             "three."
         )
     design = Design(**asked.model_dump(include=set(Plan.model_fields)))
-    between = np.array(
-        [[asked.intercept_variance, asked.covariance], [asked.covariance, remaining]]
-    )
+    cross = np.clip(asked.covariance, -limit, limit)
+    between = np.array([[asked.intercept_variance, cross], [cross, remaining]])
     try:
         full_effect = float(decline / design.spread(between, asked.residual_variance))
     except np.linalg.LinAlgError:

@@ -3,9 +3,17 @@
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    model_validator,
+)
 
 from prodroma.cohort.specs import Listed, Strict
+from prodroma.entries import typed_numbers
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Slowing = Annotated[float, Field(gt=0, le=1)]
@@ -19,7 +27,15 @@ def _rising(visits: tuple[float, ...]) -> tuple[float, ...]:
     return visits
 
 
-Schedule = Annotated[tuple[Annotated[float, Field(ge=0, le=1000)], ...], AfterValidator(_rising)]
+def _as_typed(visits: object) -> object:
+    """So that `--set trial.visits=0,1,2` reads as `--visits 0,1,2` does."""
+    return typed_numbers(visits, "visits") if isinstance(visits, str) else visits
+
+
+Typed = BeforeValidator(_as_typed)
+Schedule = Annotated[
+    tuple[Annotated[float, Field(ge=0, le=1000)], ...], Typed, AfterValidator(_rising)
+]
 
 
 class Stage(Strict):

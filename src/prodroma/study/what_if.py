@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_va
 
 from prodroma.cohort.specs import Listed, Strict
 from prodroma.errors import StudyError
-from prodroma.study.trial_schema import Share, Slowing
+from prodroma.study.trial_schema import Share, Slowing, Typed
 from prodroma.trials.assumed import sensitivity_at
 from prodroma.trials.funnel import ASSUMED, STAGES, Funnel, Test
 
@@ -23,7 +23,7 @@ class Assumptions(Strict):
 
     slowing: Slowing = 0.25
     duration: Annotated[float, Field(ge=0.1, le=14)] = 2
-    earlier_visits: Annotated[tuple[float, ...], Listed] = ()
+    earlier_visits: Annotated[tuple[float, ...], Listed, Typed] = ()
     dropout: float = 0.1
     power: float = 0.8
     alpha: float = 0.05
