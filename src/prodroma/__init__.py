@@ -3,6 +3,7 @@
 Names are imported when first used, so that a command pays only for what it needs.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -63,3 +64,7 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*_HOMES, "ProdromaError", "serve"]
+
+
+if _shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+    import_module("prodroma.api.notebook").register(_shell)

@@ -371,3 +371,8 @@ def test_the_browser_is_opened_without_the_token_on_its_command_line(tmp_path):
         assert stat.S_IMODE(page.stat().st_mode) == 0o600
         assert started.client().get("/").status_code == 200
     assert not (tmp_path / "prodroma-workspace").exists()
+
+
+def test_a_wrong_address_is_explained(client):
+    reply = client.get("/no/such/page")
+    assert reply.status_code == 404 and "nothing at this address" in reply.text

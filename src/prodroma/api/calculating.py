@@ -61,9 +61,13 @@ class Calculation(BaseModel):
     notice: str = FOR_RESEARCH
 
 
+class Questions(list[Question]):
+    """A list with a type of its own, by which a notebook knows to show it as a table."""
+
+
 def questions(model: ModelSource, analysis: str | None = None) -> list[Question]:
     """What `calculate` needs to know, with units, ranges and which way each score points."""
-    return list(Form(load_model(model, analysis)).questions.values())
+    return Questions(Form(load_model(model, analysis)).questions.values())
 
 
 def source_of(model: Model) -> Source:

@@ -16,6 +16,7 @@ from prodroma.errors import OutputError, ProdromaError, StudyError
 from prodroma.expressions.syntax import names_of
 from prodroma.files import PRIVATE, Folder, Place, write_file
 from prodroma.learners.base import Learner
+from prodroma.report.wording import some_of
 from prodroma.study.file import path_from, read_toml, to_toml
 from prodroma.study.keys import check, merged
 from prodroma.study.plan import Planner
@@ -189,11 +190,11 @@ def from_recipe(
     except ProdromaError as problem:
         request.comments += notes
         return request, problem
-    skipped = [
-        f"{p.analysis.name} will be skipped. {p.analysis.reason}"
-        for p in plans
-        if p.analysis.reason
-    ]
+    by_reason: dict[str, list[str]] = {}
+    for analysis in (plan.analysis for plan in plans):
+        if analysis.reason:
+            by_reason.setdefault(analysis.reason, []).append(analysis.name)
+    skipped = [f"{some_of(names)} will be skipped. {why}" for why, names in by_reason.items()]
     request.comments += dict.fromkeys(
         [*notes, *skipped, *(n for p in plans if p.jobs for n in p.analysis.notes)]
     )

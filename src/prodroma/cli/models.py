@@ -63,7 +63,7 @@ def forecast(
     years: Annotated[str, Option(metavar="A,B", help="Years after each last visit.")] = "1,2",
     plot: Annotated[Path | None, Option(help="A PNG or SVG file of the first 12 people.")] = None,
     person: Annotated[
-        list[str] | None, Option(help="Only this identifier; may be repeated.")
+        list[str] | None, Option(metavar="ID", help="Only this identifier; may be repeated.")
     ] = None,
     analysis: Which = None,
     id: Id = None,
@@ -85,7 +85,8 @@ def validate(
     where: Where = None,
     outcome: Annotated[str | None, Option(help="By default, the model's own.")] = None,
     by: Annotated[
-        list[str] | None, Option(help="Also report by this variable; may be repeated.")
+        list[str] | None,
+        Option(metavar="VARIABLE", help="Also report by this variable; may be repeated."),
     ] = None,
     recalibrate: Annotated[
         bool, Option("--recalibrate", help="Also save the model fitted to this site's rates.")
@@ -122,7 +123,8 @@ def serve(
     ] = None,
     analysis: Which = None,
     blood_test: Annotated[
-        list[Path] | None, Option(help="A file with your own blood test; may be repeated.")
+        list[Path] | None,
+        Option(metavar="FILE", help="A file with your own blood test; may be repeated."),
     ] = None,
     workspace: Annotated[Path, Option(help="Where uploads and results are kept.")] = Path(
         "prodroma-workspace"
@@ -130,7 +132,8 @@ def serve(
     host: Annotated[str, Option(help="Only --calculator may use another.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="By default, any that is free.")] = 0,
     allow_host: Annotated[
-        list[str] | None, Option(help="A name that the calculator is reached by; may be repeated.")
+        list[str] | None,
+        Option(metavar="NAME", help="A name that the calculator is reached by; may be repeated."),
     ] = None,
     browser: Annotated[bool, Option(help="Whether to open the browser.")] = True,
 ) -> None:

@@ -15,10 +15,15 @@ def print_run(run: Run) -> None:
         say(line)
     for positive in dict.fromkeys(a.positive_class for a in results.done if a.positive_class):
         print(f"Positive class: {positive}")
-    for paragraph in answer(results, main):
+    is_study = results.kind == "study"
+    if is_study and len(results.done) > 1:
         print()
-        say(paragraph)
-    if len(results.done) > 1 or main.as_published:
+        say(f"Analysis {main.name}, one of {len(results.done)}:")
+    for analysis in [main] if is_study else results.done:
+        for paragraph in answer(results, analysis):
+            print()
+            say(paragraph)
+    if is_study and (len(results.done) > 1 or main.as_published):
         rows = [
             [
                 a.name,

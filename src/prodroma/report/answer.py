@@ -22,10 +22,10 @@ def _opening(results: Results, analysis: Analysis) -> str:
     return f"{verb} {source}{',' * (results.kind == 'validation')} was tested on {who}."
 
 
-def _binary(analysis: Analysis) -> list[str]:
+def _binary(analysis: Analysis, unseen: str) -> list[str]:
     figures = {name: figure.estimate for name, figure in analysis.performance.items()}
     sentences = [
-        f"Given one positive and one negative person whom it had not seen, it ranked them rightly "
+        f"Given one positive and one negative person{unseen}, it ranked them rightly "
         f"{number(figures['auc'], '.0%')} of the time: AUC {metric(analysis, 'auc', CI)}, where "
         "0.50 is chance."
     ]
@@ -54,23 +54,23 @@ def _binary(analysis: Analysis) -> list[str]:
     return sentences
 
 
-def _number(analysis: Analysis) -> list[str]:
+def _number(analysis: Analysis, unseen: str) -> list[str]:
     error = number(analysis.performance["mae"].estimate, ".2g")
     share = max(analysis.performance["r2"].estimate or 0, 0)
     return [
         (
-            f"In people whom it had not seen, it explained {share:.0%} of the differences in "
-            f"{analysis.outcome_expression}: R² {metric(analysis, 'r2', CI)}, where 0 is no better "
-            "than the mean."
+            f"In {f'people{unseen}' if unseen else 'them'}, it explained {share:.0%} of the "
+            f"differences in {analysis.outcome_expression}: R² {metric(analysis, 'r2', CI)}, where "
+            "0 is no better than the mean."
         ),
         f"A prediction was off by {error} on average.",
     ]
 
 
-def _survival(analysis: Analysis) -> list[str]:
+def _survival(analysis: Analysis, unseen: str) -> list[str]:
     share = number(analysis.performance["concordance"].estimate, ".0%")
     sentences = [
-        f"Of two people whom it had not seen, it picked the one with the earlier event {share} of "
+        f"Of two people{unseen}, it picked the one with the earlier event {share} of "
         f"the time: concordance {metric(analysis, 'concordance', CI)}, where 0.50 is chance."
     ]
     for horizon in analysis.horizons[-1:]:
@@ -89,12 +89,29 @@ def beats_chance(analysis: Analysis) -> bool:
     return low is not None and low > CHANCE[name]
 
 
+def _recalibration(results: Results, analysis: Analysis) -> str:
+    line = analysis.settings
+    return (
+        f"The recalibrated model multiplies the log-odds by {number(line['slope'], '.2f')} and "
+        f"adds {number(line['intercept'], '.2f')}, which changes no ranking. Cross-validated here, "
+        f"its Brier score is {metric(analysis, 'brier')}, against {metric(results.main, 'brier')} "
+        "for the frozen model; lower is better."
+    )
+
+
 def answer(results: Results, analysis: Analysis) -> list[str]:
     """Paragraphs; the first holds the finding."""
-    finding = [
-        _opening(results, analysis),
-        *{"number": _number, "survival": _survival}.get(analysis.task or "", _binary)(analysis),
-    ]
+    if results.kind == "validation" and analysis.name == "recalibrated":
+        return [_recalibration(results, analysis)]
+    # A validation cannot know whether its people are new to the model.
+    unseen = " whom it had not seen" * (results.kind == "study")
+    describe = {"number": _number, "survival": _survival}.get(analysis.task or "", _binary)
+    finding = [_opening(results, analysis), *describe(analysis, unseen)]
+    if results.kind == "validation" and analysis.task == "binary":
+        finding.append(
+            f"The calibration intercept is {metric(analysis, 'calibration_intercept')} and the "
+            f"slope {metric(analysis, 'calibration_slope')}, where 0 and 1 are ideal."
+        )
     if not beats_chance(analysis):
         finding.insert(
             2, "The interval includes chance, so these data do not show that the model works."

@@ -40,6 +40,8 @@ class Figure:
     caption: str
     draw: Callable[[Canvas], object]
     size: tuple[float, float] = SQUARE
+    # It shows several analyses, so its caption names none.
+    overlays: bool = False
 
     def render(self, simulated: bool) -> tuple[bytes, bytes]:
         """As SVG, and as PNG at 300 dots an inch."""

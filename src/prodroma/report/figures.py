@@ -225,11 +225,19 @@ def performance_figures(results: Results, analysis: Analysis) -> Iterator[Figure
     # Recalibrating changes no ranking, and so no ROC curve.
     if analysis.curves and analysis.name != "recalibrated":
         key = (analysis.outcome, analysis.population, analysis.stratum)
-        alike = [a for a in results.done if (a.outcome, a.population, a.stratum) == key][
-            :MOST_OVERLAID
+        alike = [
+            a
+            for a in results.done
+            if (a.outcome, a.population, a.stratum) == key and a.name != "recalibrated"
         ]
         marks = " Dots mark cut-offs of the probability." if len(alike) == 1 else ""
-        yield Figure("roc", f"ROC curve of held-out predictions.{marks}", partial(_roc, alike))
+        first = f" The first {MOST_OVERLAID} analyses are drawn." * (len(alike) > MOST_OVERLAID)
+        yield Figure(
+            "roc",
+            f"ROC curve{'s' * (len(alike) > 1)} of held-out predictions.{marks}{first}",
+            partial(_roc, alike[:MOST_OVERLAID]),
+            overlays=len(alike) > 1,
+        )
     caption = (
         "Calibration, in groups of similar predictions. On the dotted line, what is predicted is "
         "what happens."

@@ -4,7 +4,7 @@ import re
 
 from prodroma.cohort.dictionary import variables
 
-_OVER_TIME = re.compile(r"(change|worsens)\((\w+), *([\d.]+)\)")
+_OVER_TIME = re.compile(r"(change|worsens)\((\w+), *([\d.]+)(?:, *window *= *\([\d., ]+\))?\)")
 _TIME_TO = re.compile(r"""time_to\(diagnosis *== *(['"])(\w+)\1\)""")
 _IS = re.compile(r"""\b(\w+) *== *(['"])([^'"]*)\2""")
 

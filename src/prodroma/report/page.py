@@ -13,7 +13,7 @@ from prodroma.report.methods import methods_paragraph, tripod_table
 from prodroma.report.numbers import NOT_A_DEVICE, SIMULATED, number
 from prodroma.report.table import Table, to_csv
 from prodroma.report.trial_words import protocol_paragraph
-from prodroma.report.wording import METRICS
+from prodroma.report.wording import METRICS, some_of
 from prodroma.study.results import Analysis, Results
 
 # Each outcome and population gets figures for its first analysis; tables cover them all.
@@ -51,7 +51,7 @@ def _sections(results: Results) -> list[Section]:
                 figure.name += f"_{analysis.name}" if index else ""
                 figure.caption = (
                     f"{analysis.title}. {figure.caption}"
-                    if len(results.analyses) > 1
+                    if len(results.analyses) > 1 and not figure.overlays
                     else figure.caption
                 )
                 found.append(figure)
@@ -107,7 +107,7 @@ def all_notes(results: Results) -> list[str]:
     named = [
         note
         if len(titles) >= len(results.done) and not note.startswith("Skipped")
-        else f"{'; '.join(titles[:4])}{' and others' * (len(titles) > 4)}: {note}"
+        else f"{some_of(titles, '; ')}: {note}"
         for note, titles in concerned.items()
     ]
     return [*results.notes, *named]

@@ -57,6 +57,8 @@ def performance_tables(results: Results) -> Iterator[Table]:
         ).without_empty_columns()
     else:
         names = [*_SUMMARISED, "brier", "calibration_slope"]
+        # It is what recalibration mends, and at a new site it is seldom 0.
+        names += ["calibration_intercept"] * (results.kind == "validation")
         outcomes = list(dict.fromkeys(analysis.outcome for analysis in results.done))
         is_split = len(results.done) > 2 * len(outcomes) > 2
         for index, outcome in enumerate(outcomes if is_split else [""]):

@@ -1,6 +1,6 @@
 """How figures and metrics are put in print."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from prodroma.learners.catalogue import LEARNERS
 from prodroma.report.numbers import interval
@@ -27,6 +27,7 @@ METRICS = {
     "mae": ("Mean absolute error", "g"),
     "concordance": ("Concordance", ".2f"),
 }
+MOST_LISTED = 3
 HEADLINE = {"binary": "auc", "number": "r2", "survival": "concordance"}
 CHANCE = {"auc": 0.5, "r2": 0.0, "concordance": 0.5}
 CRITERIA = {
@@ -50,6 +51,11 @@ def headline_of(analysis: Analysis) -> str:
 def listing(words: Iterable[str], joint: str = "and") -> str:
     *most, last = list(words) or ["nothing"]
     return f"{', '.join(most)} {joint} {last}" if most else last
+
+
+def some_of(names: Sequence[str], joint: str = ", ") -> str:
+    unnamed = len(names) - MOST_LISTED
+    return joint.join(names[:MOST_LISTED]) + f" and {unnamed} more" * (unnamed > 0)
 
 
 def learner_title(name: str, task: str | None) -> str:

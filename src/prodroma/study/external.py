@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from prodroma.cohort.cohort import Cohort
+from prodroma.cohort.grouping import SMALL_COUNT
 from prodroma.errors import ProdromaError, StudyError
 from prodroma.models import scoring
 from prodroma.models.model import Model
@@ -27,6 +28,14 @@ from prodroma.validation.splits import deal
 RECALIBRATION_FOLDS = 10
 RECALIBRATION_REPEATS = 10
 ENOUGH_EVENTS = 100
+SAME_FILE = (
+    "The model was fitted on this same file. Unless the people scored here were left out of that "
+    "fit, these figures are optimistic."
+)
+SAME_PEOPLE = (
+    "This is no validation: these are the people whom the model was fitted on. Give another "
+    "cohort, or pick other people with --where."
+)
 
 
 def _conditions(
@@ -138,11 +147,15 @@ def validate_model(
     )
     if reason := who.too_thin(target, population.members, who.LEAST_IN_A_STRATUM):
         raise StudyError(reason)
-    if {each.sha256 for each in results.inputs} & set(model.fitted_on):
-        results.notes.append(
-            "The model was fitted on this same file. Unless the people scored here were left out "
-            "of that fit, these figures are optimistic."
-        )
+    files = {each.sha256 for each in results.inputs}
+    if files & set(model.fitted_on):
+        results.notes.append(SAME_FILE)
+        if not where and files <= set(model.fitted_on):
+            results.about = " ".join(filter(None, [SAME_PEOPLE, results.about]))
+
+    unknown = int((population.members & ~target.values.known).sum())
+    if unknown >= SMALL_COUNT and not target.values.later:
+        results.notes.append(f"{unknown:,} people were set aside, since their outcome is unknown.")
 
     people = np.flatnonzero(scores.part >= 0)
     stratum = scores.part[people]
@@ -217,7 +230,9 @@ def validate_model(
                 else None
             )
         if saved is not model:
-            outputs.models[name] = saved.model_copy(update={"curve": curve_of(analysis)})
+            # It now stands for the people whom it was recalibrated on.
+            changes = {"curve": curve_of(analysis), "where": next(iter(conditions), None)}
+            outputs.models[name] = saved.model_copy(update=changes)
         outputs.held_out[name] = predicted
         results.analyses.append(analysis)
     results.descriptions = characteristics(

@@ -116,8 +116,13 @@ def too_thin(target: Target, people: Flags, least: int = LEAST_OF_A_CLASS) -> st
     n, events = int(known.sum()), event_count(target, people)
     mend = "Widen the population, or check the outcome"
     if not n:
-        lack = "in the population has a known outcome" if people.any() else "meets the conditions"
-        return f"Nobody {lack}. {mend}."
+        if not people.any():
+            return f"Nobody meets the conditions. {mend}."
+        lack = "a visit in its window" if target.values.later else "a value that it needs"
+        return (
+            f"Nobody in the population has a known outcome: for {target.text}, each lacks {lack}. "
+            f"{mend}."
+        )
     if events is None:
         if np.ptp(target.values.data[known]) == 0:
             return f"The outcome {target.text} is the same for everyone. {mend}."

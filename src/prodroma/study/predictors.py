@@ -175,11 +175,11 @@ def choose_predictors(
             if not cohort.has(name)
         ]
         mends = dict.fromkeys(filter(None, map(cohort.mend, lacking)))
-        note = " ".join([f"The cohort lacks {', '.join(absent)}.", *mends])
+        note = " ".join([f"cohort lacks {', '.join(absent)}.", *mends])
         if if_absent == "skip":
-            chosen.reason = note
+            chosen.reason = f"The {note}"
         else:
-            chosen.notes.append(f"Left out: {note}")
+            chosen.notes.append(f"Left out, since the {note}")
     chosen.notes += _library_note(cohort, chosen.texts, people)
     if not chosen.texts and not chosen.reason:
         chosen.reason = " ".join(

@@ -29,6 +29,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     match error:
+        case HTTPException(detail="Not Found"):
+            return refusal(request, 404, "There is nothing at this address. Check the link.")
         case HTTPException():
             return refusal(request, error.status_code, error.detail)
         case RequestValidationError():

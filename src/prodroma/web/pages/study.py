@@ -43,7 +43,8 @@ def _design(request: Request, study: Study, form: Texts, **context: Any) -> Resp
     found = study.inspect()
     groups: dict[str, dict[str, str]] = {}
     for each in found.variables:
-        if (group := variables()[each.name].group) not in ("time", "future"):
+        group = variables()[each.name].group
+        if group not in ("time", "future") and each.name not in ("is_male", "is_female"):
             groups.setdefault(group, {})[each.name] = each.label
     others = [header for table in found.tables for header in table.other_columns]
     own = [name for name in study.choices.reading.get("columns", ()) if name.startswith("own_")]
