@@ -55,7 +55,7 @@ def inspection_blocks(found: Inspection) -> Iterator[str | Table]:
     for source in found.amyloid:
         rule = f" {source.positive} {source.cutoff:.4g}" if source.cutoff is not None else ""
         yield (
-            f"Amyloid-positive: {source.label}{rule} ({source.basis}), measured in "
+            f"Amyloid-positive: {source.label}{rule} ({source.basis}), used for "
             f"{source.people:,} people."
         )
     if (table_one := description_table(found.table_one, "")).rows:
