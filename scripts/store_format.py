@@ -1,6 +1,8 @@
 """Writes what this release stores to tests/stored/NAME, for later releases to open. Simulated.
 
 python scripts/store_format.py format-1
+
+What is already there is left as it is.
 """
 
 import shutil
@@ -9,24 +11,78 @@ import tempfile
 from pathlib import Path
 
 import prodroma
+from prodroma.api.simulating import table_bytes
+from prodroma.files import write_file
+from prodroma.web.workspace import Choices, Study
 
-STUDIES = {
-    "logistic": ("amyloid", {"learners": ["glm"]}),
-    "forest": ("amyloid", {"learners": ["rf"], "tuning": {"rf": {"trees": [2]}}}),
-    "change": ("change(mmse, 2)", {"learners": ["ridge"]}),
-    "cox": ("time_to(diagnosis == 'dementia')", {"learners": ["glm"]}),
+FUNNEL = {
+    "where": "age > 55",
+    "risk": {"predictors": ["age"]},
+    "blood": {"marker": "plasma_ptau217"},
+    "confirm": {},
 }
+TRIAL = {"endpoint": "cdr_sb", "visits": [0, 1, 2], "simulation": {"trials": 20}, "funnel": FUNNEL}
+STUDIES = {
+    "logistic": ("amyloid", {"learners": ["glm"]}, {}),
+    "forest": ("amyloid", {"learners": ["rf"], "tuning": {"rf": {"trees": [2]}}}, {}),
+    "change": ("change(mmse, 2)", {"learners": ["ridge"]}, {}),
+    "cox": ("time_to(diagnosis == 'dementia')", {"learners": ["glm"]}, {}),
+    "neighbours": ("amyloid", {"learners": ["knn"], "pca": 0.9}, {}),
+    "kernel": ("amyloid", {"learners": ["svmRadial"]}, {}),
+    "rules": ("amyloid", {"learners": ["C5.0"], "tuning": {"C5.0": {"trials": 2}}}, {}),
+    "averaged": (
+        "amyloid",
+        {"learners": ["glm", "gbm"], "average": True, "tuning": {"gbm": {"n_trees": 10}}},
+        {"derived": {"older": "age > 72"}, "strata": ["older"]},
+    ),
+    "trial": ("change(cdr_sb, 2)", {"learners": ["glm"]}, {"trial": TRIAL}),
+}
+SHARED = {"predictors": ["age", "apoe", "mmse"], "validation": {"repeats": 1}, "subgroups": []}
 
 stored = Path(__file__).parents[1] / "tests" / "stored" / sys.argv[1]
-stored.mkdir(parents=True)
+stored.mkdir(parents=True, exist_ok=True)
 cohort = prodroma.simulate(200).table
-people = cohort.head(20)[["id", "years", "age", "apoe_genotype", "mmse", "simulated"]]
-people.to_csv(stored / "people.csv", index=False)
-for name, (outcome, model) in STUDIES.items():
-    with tempfile.TemporaryDirectory() as folder:
-        keys = {"model": model, "validation": {"repeats": 1}, "subgroups": []}
-        prodroma.fit(cohort, outcome, predictors=["age", "apoe", "mmse"], output=folder, **keys)
-        (stored / name).mkdir()
-        for file in ("model.json", "study.toml", "results.json"):
-            shutil.copy(next(Path(folder).rglob(file)), stored / name)
-        prodroma.predict(folder, people, stored / name / "predictions.csv")
+if not (people := stored / "people.csv").exists():
+    columns = ["id", "years", "age", "apoe_genotype", "mmse", "simulated"]
+    cohort.head(20)[columns].to_csv(people, index=False)
+
+
+def keep(folder: Path, name: str) -> None:
+    (stored / name).mkdir()
+    for file in ("model.json", "study.toml", "results.json"):
+        for found in folder.rglob(file):
+            shutil.copy(found, stored / name)
+    prodroma.predict(folder, people, stored / name / "predictions.csv")
+
+
+def store_workspace(folder: Path) -> None:
+    """A finished study, a model and a blood test, as the web app shelves them."""
+    study = Study(folder / "studies" / "0123456789abcdef")
+    write_file(study.folder / "simulated.csv", table_bytes(prodroma.simulate(120).table))
+    study.choices = Choices(
+        files=["simulated.csv"], reading={"columns": {"id": "id"}}, form=[("outcome", "amyloid")]
+    )
+    study.save()
+    keys = SHARED | {"outcome": "amyloid", "model": {"learners": ["glm"]}}
+    write_file(study.folder / "study.toml", study.draft(keys, None))
+    prodroma.run(study.folder / "study.toml", study.output)
+    # Nothing reads the pictures back.
+    for pictures in list(study.output.rglob("figures")):
+        shutil.rmtree(pictures)
+    for shelf, name in (("models", "model.toml"), ("blood-tests", "blood-test.toml")):
+        write_file(folder / shelf / ("a" * 16) / name, (stored / "typed" / name).read_bytes())
+    shutil.make_archive(str(stored / "workspace"), "xztar", folder)
+
+
+with tempfile.TemporaryDirectory() as temporary:
+    work = Path(temporary)
+    for name, (outcome, model, keys) in STUDIES.items():
+        if not (stored / name).exists():
+            prodroma.fit(cohort, outcome, model=model, output=work / name, **SHARED, **keys)
+            keep(work / name, name)
+    if not (stored / "validation").exists():
+        other = prodroma.simulate(200, seed=1).table
+        prodroma.validate(stored / "logistic", other, work / "validation", recalibrate=True)
+        keep(work / "validation", "validation")
+    if not (stored / "workspace.tar.xz").exists():
+        store_workspace(work / "workspace")

@@ -2,17 +2,23 @@
 
 import json
 import math
+import shutil
 from pathlib import Path
+from typing import get_args
 
 import pandas as pd
 import pytest
 from scipy.special import logit
 
 import prodroma
+from prodroma.api.risks import load_blood_test
+from prodroma.learners.catalogue import StoredPredictor
 from prodroma.study.file import read_toml
 from prodroma.study.keys import check
 from prodroma.study.results import Results
 from prodroma.study.schema import Study
+from prodroma.web.site import BLOOD_TESTS, MODELS
+from prodroma.web.workspace import Workspace
 
 STORED = Path(__file__).parents[1] / "stored"
 RUNS = sorted(path.parent for path in STORED.glob("*/*/model.json"))
@@ -26,7 +32,34 @@ def test_a_stored_run_opens_and_predicts_as_it_did(run):
     pd.testing.assert_frame_equal(now[then.columns], then, atol=1e-3)
     stored = (run / "results.json").read_text("utf-8")
     assert Results.model_validate_json(stored).people == json.loads(stored)["people"]
-    assert check(Study, read_toml(run / "study.toml"), "study.toml").outcome
+    if json.loads(stored)["kind"] == "study":
+        assert check(Study, read_toml(run / "study.toml"), "study.toml").outcome
+
+
+def test_each_kind_of_predictor_is_stored():
+    models = [prodroma.load_model(run / "model.json") for run in RUNS]
+    found = {type(m.predictor) for each in models for m in each.parts[0].pipeline.members}
+    assert found == set(get_args(get_args(StoredPredictor)[0]))
+
+
+@pytest.mark.parametrize("run", sorted(STORED.glob("*/trial")), ids=lambda run: run.parent.name)
+def test_a_stored_trial_starts_the_planner(run):
+    trial = json.loads((run / "results.json").read_bytes())["analyses"][0]["trial"]
+    then = trial["unenriched_per_arm"]["estimate"]
+    assert prodroma.plan(run).unselected_size.per_arm == pytest.approx(then, rel=0.02)
+
+
+@pytest.mark.parametrize("packed", sorted(STORED.glob("*/workspace.tar.xz")))
+def test_a_stored_workspace_opens(packed, tmp_path):
+    shutil.unpack_archive(packed, tmp_path)
+    workspace = Workspace(tmp_path)
+    (study,) = workspace.studies()
+    assert study.choices.form == [("outcome", "amyloid")] and study.inspect()
+    again = prodroma.run(study.folder / "study.toml", jobs=1, progress=False)
+    assert again.results.main.n == study.finished().main.n
+    assert b"simulated.csv" in study.study_file()
+    (model,), (test,) = (workspace.files(shelf).values() for shelf in (MODELS, BLOOD_TESTS))
+    assert prodroma.load_model(model).published and load_blood_test(test).counts
 
 
 @pytest.mark.parametrize("typed", sorted(STORED.glob("*/typed")), ids=lambda path: path.parent.name)
