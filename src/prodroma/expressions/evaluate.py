@@ -69,6 +69,8 @@ class _Walk:
     def __init__(self, expression: Expression, scope: Scope, by_visit: bool) -> None:
         self.expression, self.scope, self.by_visit = expression, scope, by_visit
         self.error = expression.error
+        # A comparison reads its sides more than once, which would double with each nesting.
+        self.compared: dict[ast.Compare, Values] = {}
 
     def values(self, node: ast.expr) -> Values:
         match node:
@@ -87,8 +89,10 @@ class _Walk:
             case ast.BoolOp(op=word, values=parts):
                 return _join([self.condition(part) for part in parts], isinstance(word, ast.Or))
             case ast.Compare(left=left, ops=signs, comparators=rest):
-                links = zip([left, *rest], signs, rest, strict=False)
-                return _join([self.compare(*link) for link in links], deciding=0)
+                if node not in self.compared:
+                    links = zip([left, *rest], signs, rest, strict=False)
+                    self.compared[node] = _join([self.compare(*link) for link in links], deciding=0)
+                return self.compared[node]
             case ast.Call(func=ast.Name(id=name)):
                 return self.call(name, node)
         raise self.error(f"{ast.unparse(node)} can only be compared with something.")

@@ -1,20 +1,27 @@
 """What every learner is given and what it gives back."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import numpy as np
+from pydantic import Field
 
 from prodroma.arrays import Floats
+from prodroma.errors import StudyError
 from prodroma.learners.trees.bins import Bins, bin_columns
 from prodroma.stats.cox import RiskSets
 
 Task = Literal["binary", "number", "survival"]
 Setting = dict[str, Any]
+# What a user may give for a setting. Far larger values overflow a kernel, or never finish.
+Count = Annotated[int, Field(ge=1, le=100_000)]
+Size = Annotated[float, Field(gt=0, le=1e12)]
+MOST_SETTINGS = 10_000
 
 
 @dataclass
@@ -64,6 +71,13 @@ class Learner(ABC):
     is_linear: ClassVar[bool] = False
     has_out_of_bag: ClassVar[bool] = False
     most_rows: ClassVar[int | None] = None
+
+    def __post_init__(self) -> None:
+        if (size := math.prod(map(len, self.tuning.values()))) > MOST_SETTINGS:
+            raise StudyError(
+                f"The tuning of {self.name} has {size:,} combinations, and the limit is "
+                f"{MOST_SETTINGS:,}. List fewer values."
+            )
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
         """The values of each setting, simplest first."""

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveInt
 from scipy.special import stdtr
 
 from prodroma.arrays import Floats
 from prodroma.compiled import kernel
-from prodroma.learners.base import Learner, Sample, Setting
+from prodroma.learners.base import Count, Learner, Sample, Setting
 from prodroma.learners.linear import Linear
 from prodroma.stats.linear_algebra import dot, factorise, solve, weighted_gram
 
@@ -92,7 +91,7 @@ class FactorDiscriminant(Learner):
     name = "RFlda"
     title = "factor-based discriminant analysis"
     is_linear = True
-    settings = {"q": PositiveInt}
+    settings = {"q": Count}
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
         return {"q": [1, 2, 3]}

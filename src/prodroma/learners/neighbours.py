@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 
 from prodroma.arrays import Floats, Ints, StoredFloats
 from prodroma.compiled import kernel
-from prodroma.learners.base import Learner, Sample, Setting
+from prodroma.learners.base import Count, Learner, Sample, Setting
 
 BLOCK = 256
 TIED = 1 + 1e-9
@@ -89,7 +89,7 @@ class NearestNeighbours(Learner):
     name = "knn"
     title = "nearest neighbours"
     tasks = ("binary", "number")
-    settings = {"k": PositiveInt}
+    settings = {"k": Count}
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
         return {"k": [9, 7, 5]}

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 from scipy.special import expit
 
 from prodroma.arrays import Floats
 from prodroma.compiled import kernel
 from prodroma.compiled.arithmetic import exp
-from prodroma.learners.base import Learner, Sample, Setting, Task, sharing
+from prodroma.learners.base import Learner, Sample, Setting, Size, Task, sharing
 from prodroma.learners.linear import Linear, link_for
 from prodroma.stats.cox import fit_cox
 from prodroma.stats.linear_algebra import combine, dot, weighted_gram, with_intercept
@@ -132,7 +132,7 @@ class ElasticNet(Learner):
     tasks: ClassVar[tuple[Task, ...]] = ("binary", "number")
     settings: ClassVar[dict[str, Any]] = {
         "alpha": Annotated[float, Field(ge=0, le=1)],
-        "penalty": PositiveFloat,
+        "penalty": Size,
     }
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
@@ -164,7 +164,7 @@ class ElasticNet(Learner):
 class Lasso(ElasticNet):
     name = "lasso"
     title = "lasso"
-    settings: ClassVar[dict[str, Any]] = {"penalty": PositiveFloat}
+    settings: ClassVar[dict[str, Any]] = {"penalty": Size}
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
         return {"penalty": lasso_penalties(sample, 16)[1:].tolist(), "alpha": [1.0]}

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 from scipy.special import expit
 
 from prodroma.arrays import Floats, StoredFloats
 from prodroma.compiled import inlined, kernel
 from prodroma.compiled.arithmetic import exp, ranking_key, read_key
-from prodroma.learners.base import Learner, Sample, Setting, sharing
+from prodroma.learners.base import Learner, Sample, Setting, Size, sharing
 
 TOLERANCE = 1e-3
 RADIAL = 0
@@ -158,7 +158,7 @@ def _kernel_of(setting: Setting) -> tuple[int, float]:
 class RadialSvm(Learner):
     name = "svmRadial"
     title = "support vector machine with a radial kernel"
-    settings = {"C": PositiveFloat, "sigma": PositiveFloat}
+    settings = {"C": Size, "sigma": Size}
     gives_probability = False
     # The kernel matrix is rows by rows.
     most_rows = 15_000
@@ -208,7 +208,7 @@ class RadialSvm(Learner):
 class PolynomialSvm(RadialSvm):
     name = "svmPoly"
     title = "support vector machine with a polynomial kernel"
-    settings = {"degree": Literal[1, 2, 3], "C": PositiveFloat, "scale": PositiveFloat}
+    settings = {"degree": Literal[1, 2, 3], "C": Size, "scale": Size}
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
         return {"degree": [1, 2, 3], "C": [0.25, 0.5, 1.0], "scale": [0.001, 0.01, 0.1]}

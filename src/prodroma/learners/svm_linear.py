@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveFloat
 
 from prodroma.arrays import Floats
 from prodroma.compiled import kernel
-from prodroma.learners.base import Learner, Sample, Setting
+from prodroma.learners.base import Learner, Sample, Setting, Size
 from prodroma.learners.linear import Linear
 from prodroma.stats.linear_algebra import (
     combine,
@@ -80,7 +79,7 @@ class LinearSvm(Learner):
     name = "svmLinear"
     title = "linear support vector machine"
     is_linear = True
-    settings = {"C": PositiveFloat}
+    settings = {"C": Size}
     gives_probability = False
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:

@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from prodroma.cohort.amyloid import AmyloidSource
 from prodroma.cohort.specs import Columns, Strict
 from prodroma.errors import ModelError
+from prodroma.expressions.derived import Derived
 from prodroma.learners.base import Task
 from prodroma.learners.linear import Linear
 from prodroma.models.inputs import Input, predictor_of
@@ -36,6 +37,12 @@ class Fitted(Strict):
     observed_rate: ObservedRate | None = None
     recalibration: Recalibration | None = None
     conformal: Conformal | None = None
+
+    @field_validator("cutoffs")
+    @classmethod
+    def _main_first(cls, cutoffs: dict[str, float]) -> dict[str, float]:
+        """A tool that tidies JSON may have put the keys in another order."""
+        return dict(sorted(cutoffs.items(), key=lambda each: each[0] != "main"))
 
     @model_validator(mode="after")
     def _agrees_with_its_inputs(self) -> Self:
@@ -82,7 +89,7 @@ class Model(Strict):
     simulated: bool = False
     # How the training cohort was read, and what each name meant in it.
     columns: Columns = {}
-    derived: dict[str, str] = {}
+    derived: Derived = {}
     bindings: dict[str, str | None] = {}
     norms: dict[str, tuple[float, float]] = {}
     amyloid: tuple[AmyloidSource, ...] = ()

@@ -35,6 +35,7 @@ IMPUTED = "imputed"
 OUTSIDE = "outside the training range"
 UNSEEN = "value not seen in training, so imputed"
 NO_PREDICTION = "no prediction"
+ROUNDING = 1e-6
 
 
 def _probabilities(part: Fitted, x: Floats) -> Floats:
@@ -146,6 +147,11 @@ def score(
         people = _check_inputs(part, cohort, own, scores, imputes=not model.published)
         scores.part[people] = number
         scores.values[..., people] = _with_interval(part, encode(part.inputs, cohort, people))
+    if model.task != "number" and (np.abs(scores.values[:, 0] - 0.5) > 0.5 + ROUNDING).any():
+        raise ModelError(
+            "The model is damaged: it gives a probability outside 0 to 1. Use the file that a run "
+            "wrote, or run the study again."
+        )
     if model.scale:
         scores.values = np.clip(scores.values, *_limits(model.scale, cohort))
     for (kind, _), concerned in scores.cautions.items():

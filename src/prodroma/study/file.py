@@ -1,6 +1,7 @@
 """Reading and writing study files, and the other files that users write in TOML."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,6 +12,10 @@ import tomli_w
 from prodroma.errors import StudyError
 
 MOST_BYTES = 1 << 20
+MOST_KEY_PARTS = 100
+# The parser's time and memory grow with the square of a dotted key's length.
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
+_ENDLESS_KEY = re.compile(rf"(?m)(?:^|[{{,\[])(?:{_KEY_PART}){{{MOST_KEY_PARTS}}}")
 _TYPESET = str.maketrans("−–\u00a0\u2009\u202f", "--   ")
 
 
@@ -24,13 +29,15 @@ def read_toml(path: Path, is_pasted: bool = False) -> dict[str, Any]:
         raise StudyError(f"{path} is larger than 1 MiB, the limit for such a file. Is it the data?")
     try:
         text = path.read_text("utf-8-sig")
+        if _ENDLESS_KEY.search(text):
+            raise ValueError(f"a key has more than {MOST_KEY_PARTS} parts")
         return tomllib.loads(text.translate(_TYPESET) if is_pasted else text)
     except UnicodeError:
         raise StudyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError, OSError) as error:
         raise StudyError(
             f"{path} is not valid TOML: {error}. Text needs straight quotes, and a Windows path "
-            "single ones."
+            "single ones. Retype any spaces that were pasted from a page."
         ) from None
 
 

@@ -56,6 +56,8 @@ def check(schema: type[Checked], stated: Mapping[str, Any], source: str) -> Chec
     )
     if not path or first["type"] == "value_error":
         raise StudyError(f"{source}: {f'{key}: ' if key else ''}{next(iter(wanted))}.")
+    if not first["msg"].startswith("Input should be "):
+        raise StudyError(f"{source}: {key} is {at!r:.80}. {first['msg']}.")
     raise StudyError(f"{source}: {key} is {at!r:.80}, but should be {', or '.join(wanted)}.")
 
 

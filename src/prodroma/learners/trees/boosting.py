@@ -5,13 +5,13 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy import bool_, int64, uint64
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from scipy.special import expit
 
 from prodroma.arrays import Floats, Ints
 from prodroma.compiled import kernel
 from prodroma.compiled.arithmetic import below, branch_random, exp, next_random
-from prodroma.learners.base import Learner, Sample, Setting, sharing
+from prodroma.learners.base import Count, Learner, Sample, Setting, sharing
 from prodroma.learners.linear import link_for
 from prodroma.learners.trees.bins import Bins
 from prodroma.learners.trees.ensemble import Trees, keep_tree
@@ -173,10 +173,10 @@ class GradientBoosting(_Booster):
     tasks = ("binary", "number")
     rounds = "n_trees"
     settings = {
-        "n_trees": PositiveInt,
-        "interaction_depth": PositiveInt,
+        "n_trees": Count,
+        "interaction_depth": Count,
         "shrinkage": Rate,
-        "min_leaf": PositiveInt,
+        "min_leaf": Count,
     }
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
@@ -216,7 +216,7 @@ class AdaBoost(_Booster):
     name = "ada"
     title = "AdaBoost"
     rounds = "iter"
-    settings = {"iter": PositiveInt, "maxdepth": PositiveInt, "nu": Rate}
+    settings = {"iter": Count, "maxdepth": Count, "nu": Rate}
     gives_probability = False
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
@@ -233,7 +233,7 @@ class LogitBoost(_Booster):
     name = "LogitBoost"
     title = "LogitBoost"
     rounds = "nIter"
-    settings = {"nIter": PositiveInt}
+    settings = {"nIter": Count}
     gives_probability = False
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:

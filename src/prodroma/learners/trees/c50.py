@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy import bool_, int64, uint64
-from pydantic import PositiveInt, StrictBool
+from pydantic import StrictBool
 
 from prodroma.arrays import Flags, Floats
 from prodroma.compiled import kernel
-from prodroma.learners.base import Learner, Sample, Setting, sharing
+from prodroma.learners.base import Count, Learner, Sample, Setting, sharing
 from prodroma.learners.trees import grow as node
 from prodroma.learners.trees import rules
 from prodroma.learners.trees.bins import Bins
@@ -223,7 +223,7 @@ def _committee(
 class C50(Learner):
     name = "C5.0"
     title = "C5.0"
-    settings = {"trials": PositiveInt, "model": Literal["rules", "tree"], "winnow": StrictBool}
+    settings = {"trials": Count, "model": Literal["rules", "tree"], "winnow": StrictBool}
     gives_probability = False
     # Each rule is checked against every row.
     most_rows = 15_000

@@ -5,12 +5,11 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy import int64, uint64
-from pydantic import PositiveInt
 
 from prodroma.arrays import Floats, Ints
 from prodroma.compiled import kernel
 from prodroma.compiled.arithmetic import below, branch_random, next_random
-from prodroma.learners.base import Learner, Sample, Setting, Task
+from prodroma.learners.base import Count, Learner, Sample, Setting, Task
 from prodroma.learners.trees.bins import Bins
 from prodroma.learners.trees.ensemble import Trees, keep_tree
 from prodroma.learners.trees.grow import (
@@ -109,7 +108,7 @@ class RandomForest(Learner):
     name = "rf"
     title = "random forest"
     tasks: ClassVar[tuple[Task, ...]] = ("binary", "number")
-    settings: ClassVar[dict[str, Any]] = {"mtry": PositiveInt, "trees": PositiveInt}
+    settings: ClassVar[dict[str, Any]] = {"mtry": Count, "trees": Count}
     has_out_of_bag = True
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
@@ -188,7 +187,7 @@ class BaggedTrees(RandomForest):
 
     name = "treebag"
     title = "bagged trees"
-    settings = {"trees": PositiveInt}
+    settings = {"trees": Count}
     has_out_of_bag = False
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
