@@ -46,10 +46,13 @@ def _write(path: Path, content: bytes, private: bool = False) -> None:
 def write_file(
     path: Path, content: bytes, inputs: Iterable[Path] = (), private: bool = False
 ) -> None:
-    if _is_among(path, inputs):
-        raise OutputError(f"{path} is one of the inputs. Choose another name for the output.")
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     with explained(path):
+        if _is_among(path, inputs):
+            raise OutputError(f"{path} is one of the inputs. Choose another name for the output.")
+        # Moving the draft into place would replace a device or a pipe, not write to it.
+        if path.exists() and not path.is_file():
+            raise OutputError(f"{path} is a folder, a device or a pipe. Name a file to write.")
+        draft = path.parent / f".{path.name[:40]}.{uuid.uuid4().hex}"
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             _write(draft, content, private)
@@ -62,21 +65,21 @@ class Folder:
     """A run's folder. New files are staged, marked complete, then moved into place.
 
     A kill before the mark leaves the earlier results. After it, the next command finishes the move.
+    With `private`, all its files are of people, and are closed to other users.
     """
 
-    def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
-        self.path, self.inputs = path, list(inputs)
+    def __init__(self, path: Path, inputs: Iterable[Path] = (), private: bool = False) -> None:
+        self.path, self.inputs, self.private = path, list(inputs), private
         self._staged = path / PRIVATE / ".staged"
         self.journal = path / PRIVATE / ".finished-fits"
 
+    def _holds(self, name: str) -> bool:
+        return (self.path / name).resolve().is_relative_to(self.path.resolve())
+
     def _listed(self, manifest: Path) -> list[str]:
         with suppress(OSError, ValueError, TypeError):
-            names = [PurePosixPath(name) for name in json.loads(manifest.read_bytes())]
-            return [
-                str(n)
-                for n in names
-                if (self.path / n).resolve().is_relative_to(self.path.resolve())
-            ]
+            names = [str(PurePosixPath(name)) for name in json.loads(manifest.read_bytes())]
+            return list(filter(self._holds, names))
         return []
 
     def written(self) -> list[str]:
@@ -91,6 +94,11 @@ class Folder:
                 raise OutputError(
                     f"{target} is one of the inputs. Choose another folder for the results."
                 )
+            if not self._holds(name):
+                raise OutputError(
+                    f"{target} leads outside {self.path}, through a link. Remove the link, or "
+                    "put the whole folder there."
+                )
             if name not in ours and target.exists():
                 raise OutputError(
                     f"{target} was not written by Prodroma. Move it, or choose another folder."
@@ -98,8 +106,8 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator["Folder"]:
-        is_new = not self.path.exists()
         with explained(self.path):
+            is_new = not self.path.exists()
             (self.path / PRIVATE).mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = FileLock(self.path / PRIVATE / ".lock")
             try:
@@ -135,7 +143,7 @@ class Folder:
             for name, content in contents.items():
                 (self._staged / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                _write(self._staged / name, content)
+                _write(self._staged / name, content, self.private)
             write_file(self._staged / MANIFEST, json.dumps([*contents, *kept], indent=0).encode())
         finally:
             self._finish()

@@ -76,7 +76,7 @@ def mri_grade(
     checksum = read_index(home).checksum
     opened, sources = open_library(home.absolute(), checksum), find_images(as_paths(scans))
     who, unlisted, tables = identify(sources, people)
-    folder = Folder(Path(output), [*tables, *(source.files[0] for source in sources)])
+    folder = Folder(Path(output), [*tables, *(source.files[0] for source in sources)], private=True)
     names = {f"labels/{_map_name(source)}" for source in sources}
     with folder.locked():
         refuse_other_work(folder, GRADES)

@@ -22,7 +22,7 @@ from prodroma.mri.assembling import Assembler, Offer
 from prodroma.mri.finding import find_images, pair
 from prodroma.mri.grading import Measures, View
 from prodroma.mri.images import Image, Source
-from prodroma.mri.library import INDEX, Library
+from prodroma.mri.library import INDEX, Library, open_library
 from prodroma.mri.patches import FULL
 from prodroma.mri.people import Person, identify
 from prodroma.mri.presets import preset_name
@@ -31,6 +31,14 @@ from prodroma.mri.summary import Scan
 from prodroma.mri.template import standard_brain
 from prodroma.report.scans import picture, quality_page
 from prodroma.workers.pool import Workers
+
+JOURNAL = "journal"
+
+
+def _clear(work: Path) -> None:
+    """The journal goes first, so that a kill never leaves it naming files that are gone."""
+    (work / JOURNAL).unlink(missing_ok=True)
+    shutil.rmtree(work, ignore_errors=True)
 
 
 def _atlas(labels: Path, work: Path) -> Offer:
@@ -100,12 +108,12 @@ def mri_library(
     with folder.locked():
         refuse_other_work(folder, INDEX)
         work = folder.path / PRIVATE / ".prepared"
-        workers = Workers(jobs, None, work / "journal", progress, "Preparing", "scan")
+        workers = Workers(jobs, None, work / JOURNAL, progress, "Preparing", "scan")
         assembler = Assembler(chosen, structures, workers, work)
         try:
             library = assembler.assemble(offers + ([_atlas(Path(atlas), work)] if atlas else []))
         except ScanError:
-            shutil.rmtree(work, ignore_errors=True)
+            _clear(work)
             raise
         shown = [
             _member(i, library, assembler.correlations[member.scan])
@@ -117,7 +125,9 @@ def mri_library(
         ]
         notes = summary.library_notes(library) + unlisted_note(unlisted)
         page = f"{PRIVATE}/{QUALITY}"
+        # Windows will not replace a file that is mapped into memory.
+        open_library.cache_clear()
         folder.replace_contents(library.files() | {page: quality_page("MRI library", shown, notes)})
-        shutil.rmtree(work, ignore_errors=True)
+        _clear(work)
     table = summary.batch_table(shown, library).drop(columns="in_mri_library")
     return Batch(table, folder.path, folder.path / page, notes)

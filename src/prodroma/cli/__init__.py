@@ -1,23 +1,49 @@
 """The command line: arguments in, text out."""
 
+import errno
 import io
 import sys
 
 from prodroma.errors import ProdromaError
 
+INTERRUPTED = 130
+
+
+def _is_interruption(error: BaseException | None) -> bool:
+    """Ctrl+C during a kernel or an import arrives wrapped in another error."""
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt)
+        or _is_interruption(error.__cause__ or error.__context__)
+    )
+
+
+def _plainly(error: BaseException) -> str | None:
+    """What the user can mend. Anything else is a bug, and keeps its traceback."""
+    match error:
+        case ProdromaError():
+            return str(error)
+        case PermissionError():
+            return f"{error.filename} may not be opened. Check who may read it."
+        case OSError(errno=errno.ENOSPC):
+            return "The disk is full. Free some space, and run the same command again."
+        case OSError(errno=errno.ENAMETOOLONG):
+            return f"{error.filename!s:.80}... is too long to be a file's name."
+    return None
+
 
 def main() -> None:
-    from prodroma.cli.commands import app
-
     # An old console cannot show Aβ42; a question mark is better than a crash.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
+        from prodroma.cli.commands import app
+
         app(prog_name="prodroma")
-    except ProdromaError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except PermissionError as error:
-        print(f"Error: {error.filename} may not be opened. Check who may read it.", file=sys.stderr)
+    except (Exception, KeyboardInterrupt) as error:
+        if _is_interruption(error):
+            sys.exit(INTERRUPTED)
+        if (message := _plainly(error)) is None:
+            raise
+        print(f"Error: {message}", file=sys.stderr)
         sys.exit(2)

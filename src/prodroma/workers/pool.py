@@ -1,9 +1,12 @@
 """Running tasks here, on this machine's cores, or on a Dask cluster, with the same results."""
 
+import os
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -11,10 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import psutil
 from pydantic import TypeAdapter, ValidationError
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
+from prodroma.errors import ProdromaError
 from prodroma.workers.journal import open_journal
 
 # Starting a worker takes about a second, so shorter jobs stay in this process.
@@ -49,6 +54,36 @@ def perform(index: int, task: Task) -> tuple[int, Any]:
         return index, task.function(*task.arguments)
 
 
+@cache
+def _end_with(parent: int) -> None:
+    """The workers of a killed run would otherwise stay, and hold its data in memory."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+        os._exit(1)
+
+    # A caller's own joblib settings may run the task here, or on another machine.
+    if os.getppid() == parent:
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _perform_for(parent: int, index: int, task: Task) -> tuple[int, Any]:
+    _end_with(parent)
+    return perform(index, task)
+
+
+def _in_processes(waiting: deque[tuple[int, Task]], jobs: int) -> Iterator[tuple[int, Any]]:
+    parallel = joblib.Parallel(jobs, return_as="generator_unordered", max_nbytes=None)
+    try:
+        yield from parallel(joblib.delayed(_perform_for)(os.getpid(), *entry) for entry in waiting)
+    except BrokenExecutor as error:
+        raise ProdromaError(
+            "A worker process died, as happens when memory runs out. Run the same "
+            "command with fewer --jobs; what was finished is kept in the output folder."
+        ) from error
+
+
 def _locally(waiting: deque[tuple[int, Task]], jobs: int) -> Iterator[tuple[int, Any]]:
     # The first task also compiles the kernels that the workers will then load.
     if waiting:
@@ -57,8 +92,7 @@ def _locally(waiting: deque[tuple[int, Task]], jobs: int) -> Iterator[tuple[int,
     while waiting:
         spent = time.perf_counter() - started
         if jobs > 1 and spent > TIMED_FOR and spent / max(done, 1) * len(waiting) > WORTH_WORKERS:
-            parallel = joblib.Parallel(jobs, return_as="generator_unordered", max_nbytes=None)
-            yield from parallel(joblib.delayed(perform)(*entry) for entry in waiting)
+            yield from _in_processes(waiting, jobs)
             return
         yield perform(*waiting.popleft())
         done += 1
