@@ -154,3 +154,19 @@ def test_a_name_too_long_for_a_file_gives_one_message(tmp_path, cli):
     study = write(tmp_path, "study.toml", f'data = "{"x" * 300}"\noutcome = "amyloid"')
     code, _, errors = cli("run", study, "-o", tmp_path / "out")
     assert code == 2 and errors.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"derived": doubling(60)}, "written out in full"),
+        ({"derived": chain(2000)}, "written out in full"),
+        ({"validation": {"folds": 1000, "repeats": 10_000}}, "at most 100,000"),
+        ({"strata": ["sex"] * 40}, "at most 6"),
+        ({"model": {"pca": [0.5] * 20_000}}, "at most 100"),
+        ({"report": {"prevalence": [0.5] * 20_000}}, "at most 100"),
+    ],
+)
+def test_a_study_that_would_never_end_is_refused(keys, message):
+    with pytest.raises(ProdromaError, match=message):
+        prodroma.fit(clinic(), "amyloid", **keys)

@@ -73,7 +73,7 @@ def locate(source: ModelSource, analysis: str | None) -> tuple[Model, list[Path]
         available = {
             str(each["name"]): path / each["model"] for each in listed if each.get("model")
         }
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise ModelError(
             f"{path} has no readable {RESULTS}. Give the folder of a finished run, or a model file."
         ) from None

@@ -83,7 +83,7 @@ def _funnel_keys(funnel: "FunnelResults") -> dict[str, Any]:
         **aucs,
         **{name: min(value, 0.999) for name, value in cutoffs.items() if value},
         "prevalence": min(round(funnel.prevalence, 12), 1),
-        "confirm": funnel.no_screening.counts["confirm"] > 0,
+        "confirm": funnel.no_screening.counts.get("confirm", 0) > 0,
         "prices": funnel.prices,
         "capacities": funnel.capacities,
     }

@@ -1,5 +1,6 @@
 """Running studies: from arguments, from a study file, or from a paper's recipe."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -163,7 +164,9 @@ def run(
     file = Path(study)
     stated = read_toml(file)
     sources: list[Source] = [
-        file.parent / Path(name).expanduser() for name in check(Study, stated, str(file)).data
+        # Path.expanduser raises for an unknown user, and so for a file named ~data.csv.
+        file.parent / os.path.expanduser(name)  # noqa: PTH111
+        for name in check(Study, stated, str(file)).data
     ]
     return Request(stated, sources, file).run(output, jobs, scheduler, progress)
 

@@ -44,10 +44,16 @@ def _conditions(
     if where or not model.where:
         return (where,) if where else ()
     try:
-        if (cohort.condition(model.where).data == 1).any():
-            return (model.where,)
+        meets = cohort.condition(model.where).data
     except ProdromaError:
-        pass
+        meets = np.empty(0)
+    if (meets == 1).any():
+        return (model.where,)
+    if (meets == 0).any():
+        raise StudyError(
+            f"Nobody here is in the model's population ({model.where}). To test it on other "
+            "people, name them with --where."
+        )
     notes.append(
         f"The model's population ({model.where}) cannot be found in this cohort, so everyone is "
         "scored."

@@ -23,6 +23,14 @@ from prodroma.study.results import POOLED, Analysis
 from prodroma.study.schema import Outcome, PredictorSet, Study, Training
 from prodroma.validation.procedure import Procedure
 
+# Windows allows no file these names.
+_DEVICES = {
+    "con",
+    "prn",
+    "aux",
+    "nul",
+    *(f"{port}{n}" for port in ("com", "lpt") for n in range(10)),
+}
 MOST_ANALYSES = 2000
 
 
@@ -50,7 +58,7 @@ class Planner:
     study: Study
     cohort: Cohort
     custom: Mapping[str, Learner]
-    _names: set[str] = field(default_factory=set)
+    _names: set[str] = field(default_factory=lambda: set(_DEVICES))
 
     def plans(self) -> list[Plan]:
         study = self.study

@@ -13,6 +13,7 @@ from pydantic import (
 
 from prodroma.cohort.amyloid import AmyloidRule
 from prodroma.cohort.specs import Columns, Listed, Strict
+from prodroma.expressions.derived import Derived
 from prodroma.stats.group_tests import NumberTest
 from prodroma.study.trial_schema import Schedule, Share, Trial
 from prodroma.validation.criteria import Criterion
@@ -77,7 +78,9 @@ class ModelOptions(Strict):
     search: Search = "race"
     tune_for: Criterion | None = None
     inner_folds: int = Field(default=10, ge=2, le=100)
-    pca: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Listed] = ()
+    pca: Annotated[
+        tuple[Annotated[float, Field(gt=0, le=1)], ...], Listed, Field(max_length=100)
+    ] = ()
     near_constant: int = Field(default=0, ge=0)
     cutoff: Share | Literal["youden", "harmonic_mean", "prevalence"] | Target | None = None
     tuning: dict[str, dict[str, Annotated[tuple[Any, ...], Listed]]] = {}
@@ -88,6 +91,12 @@ class ValidationOptions(Strict):
     folds: int = Field(default=10, ge=2, le=1000)
     repeats: int | None = Field(default=None, ge=1, le=10_000)
     dropout: Literal["weight", "ignore"] = "weight"
+
+    @model_validator(mode="after")
+    def _can_end(self) -> Self:
+        if self.folds * (self.repeats or 1) > 100_000:
+            raise ValueError("folds times repeats may be at most 100,000")
+        return self
 
 
 class TableOptions(Strict):
@@ -109,7 +118,7 @@ class TrajectoryOptions(Strict):
 
 
 class ReportOptions(Strict):
-    prevalence: Annotated[tuple[Share, ...], Listed] = (0.1, 0.3, 0.5)
+    prevalence: Annotated[tuple[Share, ...], Listed, Field(max_length=100)] = (0.1, 0.3, 0.5)
     rule_out_sensitivity: Share = 0.9
     rule_in_specificity: Share = 0.9
     tables: tuple[TableOptions, ...] = (TableOptions(),)
@@ -134,7 +143,7 @@ class Study(Strict):
     outcome: str | None = None
     predictors: Texts | None = None
     if_absent: IfAbsent = "error"
-    strata: Texts = ()
+    strata: Texts = Field(default=(), max_length=6)
     subgroups: Texts | None = None
     train_on: str | None = None
     weights: str | ByMixture | None = None
@@ -147,7 +156,7 @@ class Study(Strict):
     populations: dict[str, str] = {}
     predictor_sets: dict[str, Annotated[PredictorSet, _short_for("predictors")]] = {}
     training: dict[str, Training] = {}
-    derived: dict[str, str] = {}
+    derived: Derived = {}
     columns: Columns = {}
     amyloid: AmyloidRule = AmyloidRule()
     model: ModelOptions = ModelOptions()

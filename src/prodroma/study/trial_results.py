@@ -1,6 +1,6 @@
 """What a run finds about a trial. Sizes are per arm; with unequal arms, of the control arm."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from prodroma.stats.estimate import Estimate
 from prodroma.trials.simulation import Rejections
@@ -81,7 +81,7 @@ class TrialResults(BaseModel):
     # Why there are no sizes.
     reason: str | None = None
     endpoint: str
-    visits: list[float]
+    visits: list[float] = Field(min_length=2)
     slowing: float
     power: float
     alpha: float

@@ -86,7 +86,7 @@ class Design:
 
     def controls(self, effect: float) -> float:
         """Infinite if there is no effect to find."""
-        return (1 + 1 / self.ratio) * (self._z / effect) ** 2 if effect > 0 else np.inf
+        return (1 + 1 / self.ratio) * (self._z / effect) ** 2 if effect > 1e-100 else np.inf
 
     def power_at(self, effect: float, controls: float) -> float:
         return float(

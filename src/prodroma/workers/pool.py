@@ -17,7 +17,7 @@ import joblib
 import psutil
 from pydantic import TypeAdapter, ValidationError
 from threadpoolctl import ThreadpoolController
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from prodroma.errors import ProdromaError
 from prodroma.workers.journal import open_journal
