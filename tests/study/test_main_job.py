@@ -278,3 +278,12 @@ def test_strata_are_fitted_apart_and_people_routed_to_their_own():
     routed = prodroma.predict(run, table)
     assert_allclose(routed.probability[women.index], alone.probability)
     assert routed.probability[:8].isna().all() and run.results.main.n == 292
+
+
+def test_a_model_is_not_validated_unasked_on_people_outside_its_population():
+    cohort = prodroma.simulate(500).table.query("years == 0")
+    run = prodroma.fit(cohort, "amyloid", where="diagnosis == 'mci'", predictors=["age"], **QUICK)
+    others = cohort.query("diagnosis == 'cn'")
+    with pytest.raises(prodroma.ProdromaError, match="--where"):
+        prodroma.validate(run, others)
+    assert prodroma.validate(run, others, where="age > 0").results.main.n > 50

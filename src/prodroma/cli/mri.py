@@ -59,14 +59,17 @@ def _structures(texts: list[str]) -> dict[str, list[int]]:
 
 @app.command()
 def library(
-    images: Annotated[list[Path], Option(help="A folder of T1 scans, or one; may be repeated.")],
+    images: Annotated[
+        list[Path], Option(metavar="PATH", help="A folder of T1 scans, or one; may be repeated.")
+    ],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the library.")],
     labels: Annotated[
-        list[Path] | None, Option(help="Label maps for some or all, named after their scans.")
+        list[Path] | None,
+        Option(metavar="PATH", help="Label maps for some or all, named after their scans."),
     ] = None,
     people: People = None,
     masks: Annotated[
-        list[Path] | None, Option(help="Brain masks, named after their scans.")
+        list[Path] | None, Option(metavar="PATH", help="Brain masks, named after their scans.")
     ] = None,
     atlas: Annotated[Path | None, Option(help="A label map in MNI152 space, to spread.")] = None,
     structure: Annotated[
@@ -99,7 +102,8 @@ def library(
 def grade(
     library: Annotated[Path, Argument(help="The folder of a library.")],
     scans: Annotated[
-        list[Path], Argument(help="NIfTI or MGZ files; DICOM, BIDS or other folders.")
+        list[Path],
+        Argument(help="NIfTI or MGZ files; DICOM, BIDS or other folders."),
     ],
     output: Folder,
     people: People = None,

@@ -231,7 +231,7 @@ class Cohort:
                 return replace(status, data=status.data[self.visits.person]) if by_visit else status
             case kind, key:
                 values = self.store.variable(key) if kind == "variable" else self.store.column(key)
-        if by_visit:
+        if by_visit or values.data.size == self.visits.baseline.size:
             return values
         censored = None if values.censored is None else values.censored[self.visits.baseline]
         return replace(values, data=values.data[self.visits.baseline], censored=censored)

@@ -77,6 +77,9 @@ def merge(
         )
     readings = _common_levels(readings)
     size = timeline.visits.person.size
+    # The rows of a single table are often the visits themselves.
+    if len(sources) == 1 and np.array_equal(timeline.placed[sources[0][0]], np.arange(size)):
+        return readings[0]
     data: Floats = np.full(size, np.nan)
     censored = np.zeros(size) if any(values.censored is not None for values in readings) else None
     for screening in (False, True):

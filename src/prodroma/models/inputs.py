@@ -95,7 +95,8 @@ def predictor_of(inputs: tuple[Input, ...]) -> Ints:
 
 def encode(inputs: tuple[Input, ...], cohort: People, people: Ints) -> Floats:
     """As (columns, people)."""
-    columns = [
-        each.columns(each.positions(cohort.evaluate(each.expression))[people]) for each in inputs
-    ]
-    return np.concatenate([np.empty((0, people.size)), *columns])
+    owner = predictor_of(inputs)
+    x = np.empty((owner.size, people.size))
+    for number, each in enumerate(inputs):
+        x[owner == number] = each.columns(each.positions(cohort.evaluate(each.expression))[people])
+    return x

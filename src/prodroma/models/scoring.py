@@ -31,6 +31,8 @@ class Scores:
             ] = True
 
 
+# Few enough to stay in the processor's cache.
+PEOPLE_AT_ONCE = 8192
 IMPUTED = "imputed"
 OUTSIDE = "outside the training range"
 UNSEEN = "value not seen in training, so imputed"
@@ -116,13 +118,14 @@ def _check_inputs(
     for each in part.inputs:
         values, name = cohort.evaluate(each.expression), each.expression.strip("`")
         positions, known = each.positions(values)[people], values.known[people]
-        has_any |= ~np.isnan(positions)
-        has_all &= ~np.isnan(positions)
+        is_usable = ~np.isnan(positions)
+        has_any |= is_usable
+        has_all &= is_usable
         if imputes:
             scores.caution(IMPUTED, name, people[~known])
-            scores.caution(UNSEEN, name, people[known & np.isnan(positions)])
+            scores.caution(UNSEEN, name, people[known & ~is_usable])
         else:
-            scores.caution(NO_PREDICTION, f"no usable {name}", people[np.isnan(positions)])
+            scores.caution(NO_PREDICTION, f"no usable {name}", people[~is_usable])
         if each.low is not None and each.high is not None:
             scores.caution(OUTSIDE, name, people[(positions < each.low) | (positions > each.high)])
     if not imputes:
@@ -146,7 +149,10 @@ def score(
             _refuse_absent(part, cohort, among)
         people = _check_inputs(part, cohort, own, scores, imputes=not model.published)
         scores.part[people] = number
-        scores.values[..., people] = _with_interval(part, encode(part.inputs, cohort, people))
+        x = encode(part.inputs, cohort, people)
+        for start in range(0, people.size, PEOPLE_AT_ONCE):
+            some = slice(start, start + PEOPLE_AT_ONCE)
+            scores.values[..., people[some]] = _with_interval(part, x[:, some].copy())
     if model.task != "number" and (np.abs(scores.values[:, 0] - 0.5) > 0.5 + ROUNDING).any():
         raise ModelError(
             "The model is damaged: it gives a probability outside 0 to 1. Use the file that a run "

@@ -54,7 +54,7 @@ class Figure:
             svg, png = io.BytesIO(), io.BytesIO()
             canvas.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
             canvas.set_layout_engine("none")
-            canvas.savefig(png, format="png", dpi=300, pil_kwargs={"compress_level": 2})
+            canvas.savefig(png, format="png", dpi=300, pil_kwargs={"compress_level": 1})
         return svg.getvalue(), png.getvalue()
 
 

@@ -1,6 +1,7 @@
 """A table that is printed rounded and saved in full."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from prodroma.report.numbers import interval, number
 from prodroma.stats.estimate import Estimate
 
+ROWS_AT_ONCE = 100_000
 _FORMULA = r"^(?=[=+@\t\r]|-(?![\d.]*$))"
 
 
@@ -25,13 +27,21 @@ def to_csv(frame: pd.DataFrame) -> bytes:
             column = column.mask(runs, "'" + column)
         columns.append(pa.table({"c": column})["c"])
     headers = [re.sub(_FORMULA, "'", str(header)) for header in frame.columns]
-    sink = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(pa.Table.from_arrays(columns, headers), sink)
-    heading, _, body = bytes(sink.getvalue()).partition(b"\n")
+    table = pa.Table.from_arrays(columns, headers)
+
+    def written(part: pa.Table, include_header: bool = False) -> bytes:
+        sink = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(part, sink, pyarrow.csv.WriteOptions(include_header=include_header))
+        return bytes(sink.getvalue())
+
+    heading = written(table.slice(0, 0), include_header=True).removesuffix(b"\n")
+    with ThreadPoolExecutor() as pool:
+        slices = (table.slice(at, ROWS_AT_ONCE) for at in range(0, len(table), ROWS_AT_ONCE))
+        body = list(pool.map(written, slices))
     if all(re.fullmatch(r"\w+", header) for header in headers):
         heading = ",".join(headers).encode()
     # Excel reads anything but ASCII wrongly without this mark.
-    content = heading + b"\n" + body
+    content = b"".join([heading, b"\n", *body])
     return content if content.isascii() else b"\xef\xbb\xbf" + content
 
 

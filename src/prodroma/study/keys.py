@@ -52,7 +52,11 @@ def check(schema: type[Checked], stated: Mapping[str, Any], source: str) -> Chec
         else [first]
     )
     wanted = dict.fromkeys(
-        p["msg"].removeprefix("Value error, ").removeprefix("Input should be ") for p in alike
+        p["msg"]
+        .removeprefix("Value error, ")
+        .removeprefix("Input should be ")
+        .replace("a valid tuple", "a list, such as [1, 2]")
+        for p in alike
     )
     if not path or first["type"] == "value_error":
         raise StudyError(f"{source}: {f'{key}: ' if key else ''}{next(iter(wanted))}.")
