@@ -1,6 +1,8 @@
 """The command line: arguments in, text out."""
 
+import atexit
 import errno
+import gc
 import io
 import sys
 
@@ -32,6 +34,9 @@ def _plainly(error: BaseException) -> str | None:
 
 
 def main() -> None:
+    # Searching the libraries' objects for garbage, as they load and again at exit, frees nothing.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # An old console cannot show Aβ42; a question mark is better than a crash.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
