@@ -3,7 +3,7 @@
 A command is a fresh process, start-up included, and so is its peer. A twin is called in a process
 that has already called it once. All data is simulated.
 
-python benchmarks/everything.py [commands] [first] [web] [mri]
+python benchmarks/everything.py [commands] [others] [first] [web] [mri]
 """
 
 import compileall
@@ -25,6 +25,7 @@ import prodroma
 
 import timing
 from timing import ROOT, measure, print_heading, print_row
+from web import Inputs
 
 SEED = 2027
 # People, predictors and visits.
@@ -136,13 +137,21 @@ def commands():
             heading(f"{shape[0]:,} people, {shape[1]} predictors, {shape[2]} visits")
             for title, (command, twin) in jobs(names).items():
                 print_row(title, *cells(command, twin, PEERS.get(title)))
+
+
+def others():
     heading("Other sizes")
-    with chdir("usual"):
-        people = pd.read_csv("new.csv").filter(regex="^x")
-        for n in (1, 1_000_000):
-            many = people.dropna().sample(n, replace=True, random_state=SEED)
-            many.set_axis(range(n)).to_csv("new.csv", index_label="id")
-            print_row(f"predict, {n:,}", *cells(*jobs([])["predict"], PEERS["predict"]))
+    table, names = cohort(*SIZES["usual"])
+    table.to_csv("cohort.csv", index=False)
+    cells(*jobs(names)["fit, logistic"], "fit")
+    people = table.query("years == 0")[names].dropna()
+    for n in (1, 1_000_000):
+        many = people.sample(n, replace=True, random_state=SEED)
+        many.set_axis(range(n)).to_csv("new.csv", index_label="id")
+        # The first touch of a gigabyte of memory is slow on a virtual machine.
+        tries = [cells(*jobs([])["predict"], "predict") for _ in range(3)]
+        least = (min(column, key=float) for column in zip(*tries, strict=True))
+        print_row(f"predict, {n:,}, best of three", *least)
     for n in (700, 7000):
         command = f"simulate -n {n} --seed {SEED} -o s.csv"
         print_row(f"simulate, {n:,}", *cells(command, lambda n=n: prodroma.simulate(n, "s.csv")))
@@ -211,7 +220,13 @@ def routes(client, people):
         for ending in endings:
             ask(shown + ending, method, prefix + ending, **request)
 
-    ask("/studies", "POST", "/studies", files={"files": upload})
+    other = ask("/studies", "POST", "/studies", files={"files": upload}).headers["location"]
+    each("POST", other, "/studies/…", ["/cancel", "/delete"])
+    ask("/studies/example", "POST", "/studies/example")
+    for shelf, name in (("/calculator", "model.toml"), ("/blood-tests", "blood-test.toml")):
+        file = (name, (ROOT / "tests" / "stored" / "format-1" / "typed" / name).read_bytes())
+        kept = ask(shelf, "POST", shelf, files={"file": file}).headers["location"][-16:]
+        ask(f"{shelf}/…/delete", "POST", f"{shelf}/{kept}/delete")
     study = ask("/api/studies", "POST", "/api/studies", files={"files": upload}).json()["id"]
     page, api = (f"/studies/{study}", "/studies/…"), (f"/api/studies/{study}", "/api/studies/…")
     each("GET", *api, ["/inspection"])
@@ -255,6 +270,7 @@ def routes(client, people):
     each("POST", "", "", ["/api/risk"], json={"age": 72, "stage": "mci"})
     each("POST", "", "", ["/api/power"], json=POWER | {"visits": [0, 1, 2]})
     each("POST", "", "", ["/api/plan"], json={})
+    each("POST", "", "", ["/planner"], data=Inputs(client.get("/planner").text).values)
     each("DELETE", *api, [""])
     return found
 
@@ -273,7 +289,7 @@ def web():
 if __name__ == "__main__":
     # An installed package has its bytecode.
     compileall.compile_dir(Path(prodroma.__file__).parent, quiet=1)
-    parts = {each.__name__: each for each in (commands, first, web, mri)}
+    parts = {each.__name__: each for each in (commands, others, first, web, mri)}
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for name in sys.argv[1:] or parts:
             parts[name]()
