@@ -54,7 +54,7 @@ def measured_scan(
 
 
 def unlisted_note(names: list[str]) -> list[str]:
-    return [f"{len(names)} scans are not in the table of people, such as {n}." for n in names[:1]]
+    return [f"Scans not in the table of people: {len(names):,}, such as {n}." for n in names[:1]]
 
 
 def refuse_other_work(folder: Folder, mark: str) -> None:

@@ -140,11 +140,12 @@ def batch_notes(table: pd.DataFrame, library: Library) -> list[str]:
         return ["There are no grades, since the library has no groups."]
     notes = [UNCHECKED]
     if "in_mri_library" in table and (count := int(table["in_mri_library"].sum())):
-        notes.append(f"{count} scans are of people in the library, who were left out of their own.")
+        notes.append(f"Scans of people in the library, each graded without their own: {count:,}.")
     grades = table.filter(regex="_grade$").notna().any(axis="columns")
     if count := int((grades & table.filter(regex="_z$").isna().all(axis="columns")).sum()):
         notes.append(
-            f"{count} scans have no z-score. That needs their age and sex (--people), and those of "
+            f"Scans without a z-score: {count:,}. It needs their age and sex (--people), and "
+            "those of "
             f"{LEAST_CONTROLS} or more controls in the library."
         )
     return notes
