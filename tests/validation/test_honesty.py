@@ -19,7 +19,7 @@ from prodroma.stats.roc import delong
 from prodroma.validation import scoring, selection
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.out_of_fold import OutOfFold, cross_validate
-from prodroma.validation.preparation import principal_components
+from prodroma.validation.preparation import Scaling, principal_components
 from prodroma.validation.procedure import Procedure
 from prodroma.validation.splits import deal, make_splits
 from prodroma.validation.training import train, validate_fold
@@ -202,3 +202,10 @@ def test_the_race_never_drops_the_simplest_learner():
     assert sum(racing == ("glm",) for racing, _ in winners) >= sum(
         full == ("glm",) for _, full in winners
     )
+
+
+def test_new_people_are_scaled_as_training_rows_are():
+    x = np.array([[1.0, np.nan, 4, 9], [2, 2, 2, 7], [np.nan, np.nan, np.nan, 1]])
+    scaling = Scaling.fit(x, np.arange(3))
+    assert np.allclose(scaling.apply_once(x), scaling.apply(x, np.arange(4)))
+    assert np.allclose(scaling.apply_once(x)[1:], 0)

@@ -54,7 +54,7 @@ class Trajectory(Strict):
     def forecast(self, cohort: People, person: Ints, time: Floats) -> Floats:
         """Rows of prediction, low and high: the band is for a score that would be observed."""
         everyone = np.arange(len(cohort.ids))
-        covariates = self.scaling.apply(encode(self.inputs, cohort, everyone), everyone)
+        covariates = self.scaling.apply_once(encode(self.inputs, cohort, everyone))
         who, when, observed = _history(cohort, self.score, everyone >= 0)
         seen = (who, when, _design(covariates, who, when), observed)
         mean, variance = self.mixed.forecast(seen, person, time, _design(covariates, person, time))

@@ -28,6 +28,17 @@ def _moments(x: Floats, rows: Ints) -> tuple[Floats, Floats]:
     return centre, scale
 
 
+@kernel
+def _standardise(x: Floats, rows: Ints, centre: Floats, scale: Floats) -> Floats:
+    standard = np.zeros((len(x), rows.size))
+    for j in range(len(x)):
+        mean, inverse = centre[j], 1.0 / scale[j] if scale[j] > 0.0 else 0.0
+        for i in range(rows.size):
+            value = (x[j, np.uint64(rows[i])] - mean) * inverse
+            standard[j, i] = value if value == value else 0.0
+    return standard
+
+
 @dataclass(frozen=True, slots=True)
 class Scaling:
     """A missing value becomes the training mean. A column that never varied has scale 0."""
@@ -40,11 +51,13 @@ class Scaling:
         return cls(*_moments(x, rows))
 
     def apply(self, x: Floats, rows: Ints) -> Floats:
-        standard = x.take(rows, axis=1)
-        standard -= self.centre[:, None]
-        standard /= np.where(self.scale > 0, self.scale, np.inf)[:, None]
-        standard[np.isnan(standard)] = 0
-        return standard
+        return _standardise(x, rows, self.centre, self.scale)
+
+    def apply_once(self, x: Floats) -> Floats:
+        """To all rows, without the kernel: a prediction is done sooner than numba is loaded."""
+        inverse = 1 / np.where(self.scale > 0, self.scale, np.inf)
+        standard = (x - self.centre[:, None]) * inverse[:, None]
+        return np.ascontiguousarray(np.where(np.isnan(standard), 0, standard))
 
 
 @dataclass(frozen=True, slots=True)

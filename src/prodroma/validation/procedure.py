@@ -70,7 +70,7 @@ class Pipeline:
     hazards: Hazards | None = None
 
     def standardise(self, x: Floats) -> Floats:
-        return self.scaling.apply(x, np.arange(x.shape[1]))
+        return self.scaling.apply_once(x)
 
     def score(self, standard: Floats) -> Floats:
         return np.mean([member.predict(standard) for member in self.members], axis=0)
