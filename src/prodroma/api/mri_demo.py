@@ -14,12 +14,15 @@ from prodroma.workers.pool import Workers
 
 # Two of each group; their labels are spread to the rest.
 LABELLED = (0, 1, 8, 9)
+# Simulated heads are so alike that full-strength disease drives every grade to an end of its range.
+MILDNESS = 0.5
 
 
 def mri_demo(folder: Path, jobs: int | None) -> Batch:
     known = simulate_people(["CN"] * 8 + ["AD"] * 8)
     new = simulate_people(["CN", "CN", "MCI", "MCI", "AD", "AD"], first=101)
     people, made = pd.concat([known, new], ignore_index=True), folder / "simulated"
+    people["severity"] *= MILDNESS
 
     def write(row: int) -> None:
         person = people.iloc[row]

@@ -19,6 +19,7 @@ GRADE_COLUMNS = {"hippocampus": "hippocampal_grade", "entorhinal": "entorhinal_g
 USUAL_VOLUME = (0.5, 1.6)
 USUAL_SYMMETRY = {"hippocampus": 0.65, "entorhinal": 0.45}
 USUAL_COARSENESS = 1.6
+AMPLE_CONTROLS = 30
 UNCHECKED = "Grading has not been checked on patients."
 
 
@@ -141,6 +142,12 @@ def batch_notes(table: pd.DataFrame, library: Library) -> list[str]:
     notes = [UNCHECKED]
     if "in_mri_library" in table and (count := int(table["in_mri_library"].sum())):
         notes.append(f"Scans of people in the library, each graded without their own: {count:,}.")
+    controls = int((library.templates.worth > 0).sum())
+    if controls < AMPLE_CONTROLS and table.filter(regex="_z$").size:
+        notes.append(
+            f"The z-scores rest on {controls} controls, so they rank people but may be far too "
+            f"extreme. Use {AMPLE_CONTROLS} or more."
+        )
     grades = table.filter(regex="_grade$").notna().any(axis="columns")
     if count := int((grades & table.filter(regex="_z$").isna().all(axis="columns")).sum()):
         notes.append(
