@@ -204,9 +204,9 @@ def mri():
             )
 
 
-def routes(client, people):
+def routes(client, shape):
     """The milliseconds of each route, on a cohort of this size."""
-    table, names = cohort(people, 15, 6)
+    table, names = cohort(*shape)
     upload, found = ("cohort.csv", table.to_csv(index=False).encode()), {}
 
     def ask(title, method, path, **request):
@@ -279,11 +279,16 @@ def web():
     sys.path.append(str(ROOT / "tests"))
     from serving import serving
 
-    with serving(".", "--no-browser") as server, server.client() as client:
-        usual, larger = routes(client, 700), routes(client, 7000)
-    print_heading("Route, asked once of a new server", "700 people, ms", "7,000 people, ms")
-    for title in usual:
-        print_row(title, f"{usual[title]:,.0f}", f"{larger[title]:,.0f}")
+    columns = []
+    for size, shape in SIZES.items():
+        with serving(".", "--no-browser", "--workspace", size) as server, server.client() as client:
+            found = routes(client, shape)
+            status = Path(f"/proc/{server.process.pid}/status").read_text()
+        peak = int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        columns.append(found | {"The server's peak MB": peak})
+    print_heading("Route, ms, asked once of a new server", *SIZES)
+    for title in columns[0]:
+        print_row(title, *(f"{column[title]:,.0f}" for column in columns))
 
 
 if __name__ == "__main__":

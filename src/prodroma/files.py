@@ -17,6 +17,14 @@ PRIVATE = "private"
 # Lists what the last run wrote, and so what the next may replace.
 MANIFEST = ".prodroma-files.json"
 RESULTS = "results.json"
+# Windows allows no file these names, whatever their ending.
+DEVICE_NAMES = {
+    "con",
+    "prn",
+    "aux",
+    "nul",
+    *(f"{port}{n}" for port in ("com", "lpt") for n in range(10)),
+}
 
 
 @contextmanager

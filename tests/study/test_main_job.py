@@ -287,3 +287,12 @@ def test_a_model_is_not_validated_unasked_on_people_outside_its_population():
     with pytest.raises(prodroma.ProdromaError, match="--where"):
         prodroma.validate(run, others)
     assert prodroma.validate(run, others, where="age > 0").results.main.n > 50
+
+
+def test_a_validation_is_told_of_people_in_the_mri_library():
+    cohort = prodroma.simulate(300).table.query("years == 0")
+    run = prodroma.fit(cohort, "amyloid", predictors=["hippocampal_grade"], **QUICK)
+    marked = cohort.assign(in_mri_library=1 * (cohort["id"] <= 30))
+    for where, is_told in ((None, True), ("not in_mri_library", False)):
+        notes = prodroma.validate(run, marked, where=where).results.notes
+        assert any("in the MRI library" in note for note in notes) == is_told

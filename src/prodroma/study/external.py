@@ -15,7 +15,7 @@ from prodroma.study import assessment, binary, over_time
 from prodroma.study import population as who
 from prodroma.study.descriptions import characteristics
 from prodroma.study.outputs import Outputs, blank_results
-from prodroma.study.predictors import is_amyloid
+from prodroma.study.predictors import is_amyloid, library_note
 from prodroma.study.procedures import TASK_WORDS
 from prodroma.study.results import Analysis
 from prodroma.study.saving import curve_of
@@ -163,6 +163,7 @@ def validate_model(
     if unknown >= SMALL_COUNT and not target.values.later:
         results.notes.append(f"{unknown:,} people were set aside, since their outcome is unknown.")
 
+    results.notes += library_note(cohort, model.expressions, scores.part >= 0)
     people = np.flatnonzero(scores.part >= 0)
     stratum = scores.part[people]
     cutoffs = np.array([list(part.cutoffs.values()) for part in model.parts]).T[:, None, stratum]

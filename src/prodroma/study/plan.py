@@ -12,6 +12,7 @@ from prodroma.arrays import Flags
 from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.grouping import crossed
 from prodroma.errors import StudyError
+from prodroma.files import DEVICE_NAMES
 from prodroma.learners.base import Learner
 from prodroma.stats.cutoffs import CutoffRule
 from prodroma.study import population as who
@@ -23,14 +24,6 @@ from prodroma.study.results import POOLED, Analysis
 from prodroma.study.schema import Outcome, PredictorSet, Study, Training
 from prodroma.validation.procedure import Procedure
 
-# Windows allows no file these names.
-_DEVICES = {
-    "con",
-    "prn",
-    "aux",
-    "nul",
-    *(f"{port}{n}" for port in ("com", "lpt") for n in range(10)),
-}
 MOST_ANALYSES = 2000
 
 
@@ -58,7 +51,7 @@ class Planner:
     study: Study
     cohort: Cohort
     custom: Mapping[str, Learner]
-    _names: set[str] = field(default_factory=lambda: set(_DEVICES))
+    _names: set[str] = field(default_factory=lambda: set(DEVICE_NAMES))
 
     def plans(self) -> list[Plan]:
         study = self.study

@@ -124,7 +124,8 @@ def _stand_in(cohort: Cohort, text: str, chosen: Chosen) -> str:
     return text
 
 
-def _library_note(cohort: Cohort, texts: list[str], people: Flags) -> list[str]:
+def library_note(cohort: Cohort, texts: list[str], people: Flags) -> list[str]:
+    """For a study or a validation that scores people whose scans helped to grade the others."""
     is_graded = any("grade" in name for text in texts for name in cohort.evaluate(text).sources)
     if not (is_graded and cohort.store.has("in_mri_library")):
         return []
@@ -180,7 +181,7 @@ def choose_predictors(
             chosen.reason = f"The {note}"
         else:
             chosen.notes.append(f"Left out, since the {note}")
-    chosen.notes += _library_note(cohort, chosen.texts, people)
+    chosen.notes += library_note(cohort, chosen.texts, people)
     if not chosen.texts and not chosen.reason:
         chosen.reason = " ".join(
             ["No usable predictor was found. List some with --predictors.", *chosen.notes]

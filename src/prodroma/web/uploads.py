@@ -13,7 +13,7 @@ from starlette.datastructures import ImmutableMultiDict, UploadFile
 
 from prodroma.cohort.tables.discovery import READERS
 from prodroma.errors import ProdromaError
-from prodroma.files import explained
+from prodroma.files import DEVICE_NAMES, explained
 
 MOST_FORM_BYTES = 1 << 20
 MOST_UPLOAD_BYTES = 2 << 30
@@ -22,8 +22,6 @@ MOST_FILES = 200
 LONGEST_STEM = 60
 TABLES = tuple(READERS)
 COHORTS = (*TABLES, ".zip")
-# Windows takes these for devices.
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\..*)?", re.IGNORECASE)
 
 Texts = ImmutableMultiDict[str, str]
 
@@ -58,7 +56,7 @@ def plain_name(upload: UploadFile, suffixes: Collection[str]) -> str:
             f"{', '.join(suffixes)}."
         )
     stem = re.sub(r"[^\w() .+-]", "_", sent.stem[:LONGEST_STEM]).lstrip(". ") or "_"
-    return "_" * bool(_RESERVED.fullmatch(stem)) + stem + sent.suffix
+    return "_" * (stem.partition(".")[0].rstrip().lower() in DEVICE_NAMES) + stem + sent.suffix
 
 
 def store(upload: UploadFile, folder: Path, suffixes: Collection[str]) -> Path:
