@@ -31,6 +31,10 @@ class Clinic:
     dropout_rate: float = 0.0
     missed: float = 0.0
     leaves_after_diagnosis: bool = False
+    # The share of onsets that bring the next visit forward, to within a month.
+    prompted: float = 0.0
+    # Those with a high marker are seen twice as often.
+    watches_closely: bool = False
     # Who tells of deaths: a register, the study while a person is in it, or a column of yes/no.
     deaths: Literal["register", "study", "undated"] = "register"
 
@@ -52,6 +56,11 @@ CLINICS = {
     "death by study, dropout": Clinic(death_rate=0.1, dropout_rate=0.12, deaths="study"),
     "death by register, leaving": Clinic(death_rate=0.1, leaves_after_diagnosis=True),
     "death by study, leaving": Clinic(death_rate=0.1, leaves_after_diagnosis=True, deaths="study"),
+    "those at risk seen twice as often": Clinic(watches_closely=True),
+    "symptoms prompt visits": Clinic(gap=2, prompted=1),
+    "half prompted, dropout": Clinic(gap=2, prompted=0.5, dropout_rate=0.12),
+    "most prompted, irregular": Clinic(jitter=0.45, missed=0.2, prompted=0.8),
+    "most prompted, death": Clinic(prompted=0.8, death_rate=0.1),
 }
 
 
@@ -63,10 +72,17 @@ def attend(clinic: Clinic, n: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]
     death = rng.exponential(size=n) / (clinic.death_rate * np.exp(0.4 * frailty) + 1e-12)
     death = np.where(death > onset, onset + (death - onset) / clinic.death_after_onset, death)
     leaves = rng.exponential(size=n) / (clinic.dropout_rate * np.exp(0.3 * marker) + 1e-12)
-    planned = np.arange(0, LAST_YEAR + 0.01, clinic.gap)
+    planned = np.arange(0, LAST_YEAR + 0.01, clinic.gap / (2 if clinic.watches_closely else 1))
     years = planned + (planned > 0) * rng.uniform(-1, 1, (n, planned.size)) * clinic.jitter
     comes = (years < np.minimum(death, leaves)[:, None]) & (rng.random(years.shape) > clinic.missed)
     comes[:, 0] = True
+    if clinic.watches_closely:
+        comes[marker < 0.5, 1::2] = False
+    if clinic.prompted:
+        extra = onset + rng.uniform(0, 1 / 12, n)
+        is_able = extra < np.minimum(np.minimum(death, leaves), LAST_YEAR)
+        years = np.column_stack([years, extra])
+        comes = np.column_stack([comes, is_able & (rng.random(n) < clinic.prompted)])
     is_ill = years >= onset[:, None]
     if clinic.leaves_after_diagnosis:
         diagnosed = np.where(comes & is_ill, years, np.inf).min(axis=1)

@@ -26,7 +26,12 @@ def risks(run):
 
 @pytest.mark.parametrize(
     "name",
-    ["two-yearly", "death, faster after onset", "death, undated", "death by register, leaving"],
+    [
+        "half prompted, dropout",
+        "death, faster after onset",
+        "death, undated",
+        "death by register, leaving",
+    ],
 )
 def test_risks_are_within_a_point_and_a_half_of_the_truth(name):
     assert np.abs(BENCHMARK["errors"](CLINICS[name], 3000, 0)).max() < BENCHMARK["TOLERANCE"]
@@ -108,12 +113,10 @@ def test_a_later_diagnosis_is_refused_where_the_diagnosed_leave(outcome):
     assert came.results.main.n == table.years.between(2.25, 3.75).sum()
 
 
-def test_visits_that_symptoms_bring_forward_are_noted():
-    table, onset = attend(CLINICS["two-yearly"], 300, 0)
-    assert not outcome_of(open_cohort(table), DEMENTIA).notes
-    ill = table[table.years == 0].assign(years=onset + 0.05, diagnosis="dementia")
-    early = pd.concat([table[table.diagnosis == "mci"], ill[ill.years < 6]])
-    assert "brought those visits forward" in outcome_of(open_cohort(early), DEMENTIA).notes[0]
+def test_only_visits_that_symptoms_bring_forward_move_an_onset():
+    for name, clinic in CLINICS.items():
+        notes = outcome_of(open_cohort(attend(clinic, 500, 0)[0]), DEMENTIA).notes
+        assert any("brought them forward" in note for note in notes) == bool(clinic.prompted), name
 
 
 def test_deaths_long_after_the_last_contact_are_counted_in_a_note():

@@ -16,6 +16,14 @@ RNG = np.random.default_rng(0)
 AGE, ONSET, LEFT = RNG.normal(72, 5, 120), RNG.exponential(8, 120), RNG.uniform(0.5, 9, 120)
 TIME, EVENT = np.minimum(ONSET, LEFT), 1 * (ONSET < LEFT)
 PEOPLE = pd.DataFrame({"id": [f"P{k}" for k in range(120)], "age": AGE})
+START = pd.Timestamp("2010-01-13") + pd.to_timedelta(RNG.integers(0, 900, 120), "D")
+
+
+def dates(years):
+    return (START + pd.to_timedelta(365.25 * years, "D")).strftime("%Y-%m-%d")
+
+
+DATED = {"converted": EVENT, "baseline_date": dates(0)}
 
 
 def check(table, text, where=()):
@@ -34,6 +42,12 @@ def check(table, text, where=()):
         ({"event": EVENT, "age_at_exit": AGE + TIME}, "event", "(age_at_exit - age, event)"),
         ({"fall": EVENT, "years_to_fall": TIME}, "fall", "survival(years_to_fall, fall)"),
         ({"dem": EVENT, "fu_years": TIME}, "dem and fu_years <= 5", "horizons"),
+        (DATED | {"end_date": dates(TIME)}, "converted", "(end_date - baseline_date, converted)"),
+        (
+            DATED | {"date_of_conversion": dates(TIME).where(EVENT == 1), "last_date": dates(LEFT)},
+            "converted",
+            "survival(first_of(date_of_conversion - baseline_date, last_date - baseline_date), ",
+        ),
     ],
 )
 def test_it_stops_and_names_the_choice(columns, outcome, advice):
@@ -61,6 +75,7 @@ BY_THREE = {"dem": 1 * (ONSET < 3), "fu_years": np.minimum(ONSET, 3 + LEFT / 30)
         ({"amyloid": EVENT, "fu_years": TIME}, "amyloid", ()),
         ({"smoker": EVENT, "fu_years": TIME}, "smoker", ()),
         (BY_THREE, "dem", ()),
+        (DATED | {"end_date": dates(3 + LEFT / 30)}, "converted", ()),
         (BY_THREE, "dem == 0", ()),
         ({"dem": EVENT, "fu_years": TIME}, "dem and fu_years <= 5", ("dem or fu_years >= 5",)),
     ],

@@ -16,9 +16,12 @@ def _seen(holds: Floats, visits: Visits, last_without: Floats) -> Seen:
     """`holds` is 0, 1 or NaN at each visit. A visit with it counts only after `last_without`."""
     counts = (holds == 1) & (visits.time > last_without[visits.person])
     examined = np.flatnonzero((visits.time >= 0) & ~np.isnan(holds))
-    gaps = np.diff(visits.time[examined])[np.diff(visits.person[examined]) == 0]
+    gaps = np.diff(visits.time[examined])
+    is_gap = (np.diff(visits.person[examined]) == 0) & (gaps > 0)
+    routine = gaps[is_gap & (holds[examined[1:]] == 0)]
     last_visit = pick(visits.time, visits.first(~np.isnan(holds), -visits.time))
-    return Seen(last_without, pick(visits.time, visits.first(counts)), last_visit, gaps[gaps > 0])
+    first_with = pick(visits.time, visits.first(counts))
+    return Seen(last_without, first_with, last_visit, gaps[is_gap], routine)
 
 
 def _last_without(holds: Floats, visits: Visits, until: Floats) -> Floats:
@@ -100,7 +103,7 @@ def survival(
         # With no visit stated, an event came at some time since baseline.
         unstated = np.where(happened.data == 1, 0, end)
         start = np.clip(np.where(np.isnan(last_without), unstated, last_without), 0, end)
-        seen = Seen(start, found, end, (found - start)[found > start])
+        seen = Seen(start, found, end, (found - start)[found > start], np.empty(0))
     return replace(
         Values(followed, "event", event=happened.data, seen=seen, **lineage(years, happened)),
         later=True,

@@ -27,12 +27,14 @@ def fold_name(name: str) -> str:
 @dataclass(frozen=True, slots=True)
 class Seen:
     """For each person, in years: the last visit without a condition, the first with it (NaN for
-    none), and the last of all. `gaps` are the times between everyone's visits."""
+    none), and the last of all. `gaps` are the times between everyone's visits, and `routine_gaps`
+    those that ended without the condition."""
 
     last_without: Floats
     first_with: Floats
     last_visit: Floats
     gaps: Floats
+    routine_gaps: Floats
 
 
 @dataclass(frozen=True, slots=True)

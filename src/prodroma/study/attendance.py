@@ -1,15 +1,17 @@
 """Signs that who comes to a visit, and when, depends on the outcome itself."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from prodroma.cohort.cohort import Cohort
 from prodroma.errors import ProdromaError, StudyError
+from prodroma.expressions.values import Values
 from prodroma.outcomes.base import Outcome
+from prodroma.stats.prompted_visits import chance_prompted
 
 LEAST_TO_COMPARE = 20
 MORE_OFTEN = 0.25
-# Onsets fall more often in long gaps, so on any schedule the gap before a diagnosis is no shorter.
-SOONER = 0.75
 
 
 def _leaving(cohort: Cohort, outcome: Outcome) -> str | None:
@@ -38,24 +40,29 @@ def _leaving(cohort: Cohort, outcome: Outcome) -> str | None:
     )
 
 
-def _coming_early(outcome: Outcome) -> str | None:
-    seen = outcome.values.seen
-    if seen is None or outcome.values.kind != "event":
-        return None
-    before = seen.first_with - seen.last_without
-    before = before[before > 0]
-    if before.size < LEAST_TO_COMPARE or np.median(before) > SOONER * np.median(seen.gaps):
-        return None
-    return (
-        f"The visit that found the event came a median of {np.median(before):.2g} years after the "
-        f"one before, where the usual gap is {np.median(seen.gaps):.2g}. If symptoms brought those "
-        "visits forward, onsets are placed too early and risks between scheduled visits are too "
-        "high. If so, and the dates of diagnosis are near the onsets, give them to survival()."
-    )
-
-
 def attendance_notes(cohort: Cohort, outcome: Outcome) -> tuple[str, ...]:
-    return tuple(filter(None, (_leaving(cohort, outcome), _coming_early(outcome))))
+    return tuple(filter(None, [_leaving(cohort, outcome)]))
+
+
+def with_prompted_visits(values: Values) -> tuple[Values, tuple[str, ...]]:
+    """An onset that brought its visit forward came just before it. Gives the note to print too."""
+    if (seen := values.seen) is None:
+        return values, ()
+    found = seen.first_with > seen.last_without
+    gaps = (seen.first_with - seen.last_without)[found]
+    chance = chance_prompted(gaps, seen.routine_gaps)
+    if not chance.any():
+        return values, ()
+    # Whoever would have come back at an onset was free of it for a while after their last visit.
+    credited = seen.last_without + chance.mean() * np.median(seen.routine_gaps) / 2
+    last_without = np.minimum(credited, np.nanmax(seen.last_visit))
+    last_without[found] = seen.first_with[found] - (1 - chance) * gaps
+    note = (
+        f"About {chance.mean():.0%} of the visits that found the event came sooner than routine "
+        "visits do. Symptoms are taken to have brought them forward, so those onsets are placed "
+        "just before the visit, and not anywhere since the one before."
+    )
+    return replace(values, seen=replace(seen, last_without=last_without)), (note,)
 
 
 def refuse_lost_diagnoses(cohort: Cohort, outcome: Outcome) -> None:

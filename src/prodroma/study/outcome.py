@@ -11,7 +11,7 @@ from prodroma.errors import StudyError, concerning
 from prodroma.expressions.values import Values, pick
 from prodroma.outcomes.base import Outcome
 from prodroma.outcomes.catalogue import KINDS
-from prodroma.study.attendance import attendance_notes
+from prodroma.study.attendance import attendance_notes, with_prompted_visits
 from prodroma.study.deaths import (
     DEATH_WINDOW,
     Deaths,
@@ -148,6 +148,7 @@ def _over_time(cohort: Cohort, text: str, values: Values, death: str | None) -> 
         )
     if deaths and values.seen and values.no_start is None:
         deaths = dated_by_table(values.seen, deaths)
+    values, prompted = with_prompted_visits(values)
     outcome = _classified(cohort, text, values)
     if values.kind == "event":
         outcome = _time_to_event(outcome, deaths)
@@ -157,7 +158,7 @@ def _over_time(cohort: Cohort, text: str, values: Values, death: str | None) -> 
         outcome = replace(outcome, died=_died_before(cohort, values, deaths))
     if deaths:
         outcome = replace(outcome, death=deaths.text, notes=_death_notes(outcome, deaths))
-    notes = (*outcome.notes, *attendance_notes(cohort, outcome))
+    notes = (*outcome.notes, *prompted, *attendance_notes(cohort, outcome))
     return replace(outcome, unknown=_why_unknown(cohort, outcome), notes=notes)
 
 

@@ -28,6 +28,11 @@ def _is_event(values: Values) -> bool:
     return is_named or bool(values.future_sources)
 
 
+def _headers(cohort: Cohort) -> list[str]:
+    """A known study's tables have no columns of follow-up, and would have to be opened."""
+    return [h for part in cohort.store.parts if not part.layout for h in part.table.headers]
+
+
 def _stated_times(cohort: Cohort, flags: list[str], is_event: bool) -> list[str]:
     """Columns that may hold the time of the event or, for everyone else, the end of follow-up.
 
@@ -40,22 +45,34 @@ def _stated_times(cohort: Cohort, flags: list[str], is_event: bool) -> list[str]
         words += [facts("keys")["follow_up_words"], facts("keys")["end_words"]]
         headers = [h for _, each in cohort.store.supplied("age_at_dementia") for h in each.headers]
     if words:
-        # A known study's tables have no such columns, and would have to be opened.
-        every = (h for part in cohort.store.parts if not part.layout for h in part.table.headers)
-        headers += [header for header in every if re.search("|".join(words), fold_name(header))]
+        headers += [h for h in _headers(cohort) if re.search("|".join(words), fold_name(h))]
     return list(dict.fromkeys(headers))
+
+
+def _spans_of_dates(cohort: Cohort) -> list[str]:
+    """From the date of baseline to that of the event or the last contact, as expressions."""
+    names = {header: re.subn("date(of)?", "", fold_name(header)) for header in _headers(cohort)}
+    dates = {cohort.quoted(header): name for header, (name, is_date) in names.items() if is_date}
+    starts, ends = (
+        [text for text, name in dates.items() if re.search(facts("keys")[key], name)]
+        for key in ("start_dates", "end_dates")
+    )
+    # The event's date, which fewer people have, goes before that of the last contact.
+    ends.sort(key=lambda text: cohort.evaluate(text).known.sum())
+    spans = [", ".join(f"{end} - {start}" for end in ends) for start in starts if ends]
+    return [f"first_of({each})" for each in spans] if len(ends) > 1 else spans
 
 
 def _follow_up(
     cohort: Cohort, flags: list[str], is_event: bool
 ) -> Iterator[tuple[str | None, Floats]]:
     """Each account of how long people were followed, with its expression if a column gives it."""
-    for header in _stated_times(cohort, flags, is_event):
-        text = cohort.quoted(header)
+    stated = [cohort.quoted(header) for header in _stated_times(cohort, flags, is_event)]
+    for text in stated + (_spans_of_dates(cohort) if is_event else []):
         # A column that cannot be read shows nothing, and the study never asked for it.
         with suppress(ProdromaError):
             values = cohort.evaluate(text)
-            if "age" in fold_name(header) and is_a_moment(values):
+            if "age" in fold_name(text) and is_a_moment(values):
                 text = f"{text} - age"
                 values = cohort.evaluate(text)
             if values.kind == "number" and not values.is_yes_no:
