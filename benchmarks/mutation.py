@@ -1,6 +1,6 @@
 """How many small faults in the code of reported numbers the tests notice. Needs fork().
 
-    python benchmarks/mutation.py [--sample N] [--seed N] [--only FILE,FILE]
+    python benchmarks/mutation.py [--sample N] [--seed N] [--only FILE,FILE] [--tests PATH ...]
 
 The tests run once on a copy of the project, to learn which lines each one reaches. Each mutant then
 gets a fork of that warm process, and the tests that reach its line, quickest first, until one
@@ -222,10 +222,11 @@ def main():
     parser.add_argument("--sample", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="beginnings of paths, such as stats/roc,trials/")
+    parser.add_argument("--tests", nargs="+", default=TESTS, help="fewer give a quick lower bound")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch).resolve() / "project"
-        for name in ("src", "tests"):
+        for name in ("src", "tests", "benchmarks"):
             shutil.copytree(ROOT / name, copy / name)
         shutil.copy(ROOT / "pyproject.toml", copy)
         package = copy / "src/prodroma"
@@ -237,7 +238,7 @@ def main():
         sys.path.insert(0, str(copy / "src"))
         os.chdir(copy)
         quiet = ["-n0", "-s", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", "-qq"]
-        return pytest.main([*quiet, *TESTS], [Mutation(package, named, sample)])
+        return pytest.main([*quiet, *options.tests], [Mutation(package, named, sample)])
 
 
 if __name__ == "__main__":
