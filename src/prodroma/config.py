@@ -24,7 +24,7 @@ _TYPESET = str.maketrans("−–\u00a0\u2009\u202f", "--   ")
 class Strict(BaseModel):
     """An unknown key is an error."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 def _listed(value: Any) -> Any:

@@ -23,7 +23,7 @@ Tree = TypeVar("Tree")
 class Maskable(pydantic.BaseModel):
     """A part of the results, some of whose counts may be masked."""
 
-    model_config = pydantic.ConfigDict(frozen=True)
+    model_config = pydantic.ConfigDict(frozen=True, defer_build=True)
 
     # What its masked fields hide. It is never stored, and a run's results no longer hold it.
     hidden: dict[str, Any] = pydantic.Field(default_factory=dict, exclude=True, repr=False)

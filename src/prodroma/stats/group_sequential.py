@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from prodroma.arrays import Floats
+from prodroma.stats.roots import root
 
 # The error spent by each fraction of the information.
 SPENDING: dict[str, Callable[[float, Floats], Floats]] = {
@@ -24,15 +25,6 @@ FAR = 12.0
 @cache
 def _nodes() -> tuple[Floats, Floats]:
     return np.polynomial.legendre.leggauss(120)
-
-
-def root(function: Callable[[float], float], low: float, high: float) -> float:
-    """Of a rising function; the nearer end if it does not cross zero between them."""
-    from scipy.optimize import brentq
-
-    if function(low) >= 0:
-        return low
-    return high if function(high) <= 0 else float(brentq(function, low, high, xtol=1e-11))
 
 
 class _Running:

@@ -14,10 +14,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import ndtr, softmax, stdtrit
 
 from prodroma.arrays import Floats
+from prodroma.stats.roots import root
 
 # The restricted likelihood can have two peaks, so a grid finds the higher before it is refined.
 GRID_POINTS = 64
@@ -69,7 +69,7 @@ def posterior_prediction(estimates: Floats, variances: Floats) -> tuple[float, f
     ends = (means - 3 * spreads).min(), (means + 3 * spreads).max()
 
     def quantile(share: float) -> float:
-        return float(brentq(lambda at: chance @ ndtr((at - means) / spreads) - share, *ends))
+        return root(lambda at: float(chance @ ndtr((at - means) / spreads)) - share, *ends)
 
     return quantile(0.025), quantile(0.975)
 

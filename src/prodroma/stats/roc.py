@@ -13,6 +13,12 @@ from prodroma.arrays import Flags, Floats, Ints
 from prodroma.stats.estimate import Z95, Estimate
 
 
+def _runs(is_new: Flags) -> Ints:
+    """Where each one's run starts and ends. The first run's start is not flagged."""
+    edges = np.concatenate([[0], np.flatnonzero(is_new), [is_new.size]])
+    return np.array([edges[:-1], edges[1:]]).repeat(edges[1:] - edges[:-1], axis=1)
+
+
 def wins(
     positive: Flags, score: Floats, group: Ints | None = None, weight: Floats | None = None
 ) -> tuple[Floats, Floats]:
@@ -20,19 +26,26 @@ def wins(
 
     A pair counts as much as the other person's weight.
     """
-    rank = np.unique(score, return_inverse=True)[1]
-    first = np.zeros_like(rank) if group is None else group * rank.size
-    key = first + rank
-    right, pairs = np.empty(rank.size), np.empty(rank.size)
-    for own, is_positive in ((positive, True), (~positive, False)):
-        order = np.flatnonzero(~own)[np.argsort(key[~own])]
-        so_far = (
-            np.arange(order.size + 1) if weight is None else np.append(0, np.cumsum(weight[order]))
-        )
-        limits = np.array([first[own], key[own], key[own] + 1, first[own] + rank.size])
-        start, below, through, end = so_far[np.searchsorted(key[order], limits)]
-        pairs[own], lower = end - start, (below + through) / 2 - start
-        right[own] = lower if is_positive else pairs[own] - lower
+    order = np.argsort(score)
+    is_new_group = np.zeros(score.size, dtype=bool)
+    if group is not None:
+        # Small integers are sorted by counting.
+        small = group.astype(np.int16) if np.abs(group).max(initial=0) < 1 << 15 else group
+        order = order[np.argsort(small[order], kind="stable")]
+        is_new_group[1:] = np.diff(group[order]) != 0
+    ranked, is_positive = score[order], positive[order]
+    is_new_score = is_new_group.copy()
+    is_new_score[1:] |= ranked[1:] != ranked[:-1]
+    # The running weight of the positives, then of the negatives. A person reads the other class's.
+    so_far = np.zeros((2, score.size + 1))
+    mass = np.array([is_positive, ~is_positive]) * (1.0 if weight is None else weight[order])
+    np.cumsum(mass, axis=1, out=so_far[:, 1:])
+    other = is_positive * (score.size + 1)
+    start, end = so_far.take(other + _runs(is_new_group))
+    below, through = so_far.take(other + _runs(is_new_score))
+    middle = (below + through) / 2
+    right, pairs = np.empty(score.size), np.empty(score.size)
+    right[order], pairs[order] = np.where(is_positive, middle - start, end - middle), end - start
     return right, pairs
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from scipy.special import chdtri, ndtr, ndtri
 
 from prodroma.arrays import Floats
-from prodroma.stats.group_sequential import Boundaries, boundaries, root
+from prodroma.stats.group_sequential import Boundaries, boundaries
+from prodroma.stats.roots import root
 from prodroma.trials.analyses.catalogue import ANALYSES, analyses_for
 from prodroma.trials.analyses.logrank import expected_counts
 from prodroma.trials.analyses.progression import Progression

@@ -55,11 +55,14 @@ def _auc_variance(held: OutOfFold, placed: Floats, right: Floats) -> float:
 
 def _auc(held: OutOfFold) -> Measured:
     """Over pairs from one fold and stratum; pooling across models would bias it."""
-    right, pairs = pair_outcomes(held)
+    return _auc_of_pairs(held, *pair_outcomes(held), placements(held))
+
+
+def _auc_of_pairs(held: OutOfFold, right: Floats, pairs: Floats, placed: Floats) -> Measured:
     counts = int(held.positive.sum()), int((~held.positive).sum())
     if not (pairs.any() and all(counts)):
         return Measured(Estimate(None))
-    variance = _auc_variance(held, placements(held), right)
+    variance = _auc_variance(held, placed, right)
     return area_with_interval(held, float(right.sum() / pairs.sum()), variance, counts)
 
 
@@ -82,9 +85,11 @@ def _paired_delong(first: OutOfFold, second: OutOfFold) -> tuple[Estimate, float
     right, pairs = pair_outcomes(first)
     other_right, other_pairs = pair_outcomes(second)
     difference = float(right.sum() / pairs.sum() - other_right.sum() / other_pairs.sum())
-    placed = placements(first) - placements(second)
-    variance = _auc_variance(first, placed, right - other_right)
-    return z_test(difference, variance + luck_of_fits(first, _auc(first), _auc(second)))
+    placed, other_placed = placements(first), placements(second)
+    variance = _auc_variance(first, placed - other_placed, right - other_right)
+    own = _auc_of_pairs(first, right, pairs, placed)
+    other = _auc_of_pairs(second, other_right, other_pairs, other_placed)
+    return z_test(difference, variance + luck_of_fits(first, own, other))
 
 
 def _misranked(predicted: Floats, judged: Judged) -> Floats:
