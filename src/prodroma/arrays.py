@@ -12,6 +12,10 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 
+def rows_of(optional: Floats | None, rows: Ints | Flags | slice) -> Floats | None:
+    return None if optional is None else optional[rows]
+
+
 def _reader(dtype: type) -> Callable[[Any], np.ndarray]:
     def read(stored: Any) -> np.ndarray:
         try:

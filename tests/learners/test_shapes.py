@@ -13,8 +13,10 @@ from sklearn import linear_model
 import prodroma
 from prodroma.learners.base import Sample
 from prodroma.learners.catalogue import LEARNERS, learners_of
-from prodroma.learners.penalised import lasso_penalties, penalty_path
+from prodroma.learners.penalised import lasso_penalties
 from prodroma.stats.cox import RiskSets, fit_cox
+from prodroma.stats.elastic_net import elastic_net_path
+from prodroma.stats.ridge import LOGISTIC
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.defaults import sized
 from prodroma.validation.procedure import Pipeline, Procedure
@@ -132,7 +134,8 @@ def test_the_lasso_is_optimal_among_many_columns_that_pull_together():
     x = 0.3 * rng.normal(size=(1500, 60)) + rng.normal(size=60)
     sample = Sample(x, 1.0 * (x[0] + rng.normal(size=60) > 0), np.ones(60))
     penalties = lasso_penalties(sample, 5)[1:]
-    for line, penalty in zip(penalty_path(sample, penalties, 1.0, 1e-12), penalties, strict=True):
+    path = elastic_net_path(x, sample.y, sample.weight, LOGISTIC, 1.0, penalties, 1e-12)
+    for line, penalty in zip(path, penalties, strict=True):
         pull = x @ (sample.y - expit(line[0] + line[1:] @ x)) / 60
         assert np.abs(pull).max() < 1.01 * penalty
         assert_allclose(pull[line[1:] != 0], penalty * np.sign(line[1:][line[1:] != 0]), rtol=0.01)

@@ -7,13 +7,14 @@ from scipy.special import expit, logit
 from scipy.stats import multivariate_normal
 from sklearn.svm import SVC
 
-from prodroma.learners import discriminant, penalised, svm_kernel, svm_linear
+from prodroma.learners import discriminant, svm_kernel, svm_linear
 from prodroma.learners.base import Sample
 from prodroma.learners.catalogue import LEARNERS
-from prodroma.stats import logistic, mixed_kernel, mixture, mmrm
+from prodroma.stats import elastic_net, logistic, mixed_kernel, mixture, mmrm
 from prodroma.stats.calibration import calibration_intercept, fit_recalibration
 from prodroma.stats.convergence import ConvergenceError
 from prodroma.stats.mixed import MixedData, fit_mixed
+from prodroma.stats.ridge import LOGISTIC
 
 from support import arrays
 
@@ -90,7 +91,7 @@ def test_near_copies_of_a_predictor_are_not_taken_for_separation():
 def test_a_small_penalty_from_a_cold_start_meets_the_optimality_conditions(alpha):
     for seed in range(60):
         x, y, weight = awkward(seed)
-        b = penalised.penalty_path(Sample(x, y, weight), np.array([1e-3]), alpha, 1e-10)[0]
+        b = elastic_net.elastic_net_path(x, y, weight, LOGISTIC, alpha, np.array([1e-3]), 1e-10)[0]
         residual = weight * (y - expit(b[0] + b[1:] @ x)) / y.size
         pull = x @ residual - 1e-3 * (1 - alpha) * b[1:]
         excess = np.where(b[1:], pull - 1e-3 * alpha * np.sign(b[1:]), 0)
@@ -160,7 +161,7 @@ def plain(kernel):
 def test_a_solver_that_runs_out_of_steps_gives_no_answer(monkeypatch):
     x, y = arrays(40, 3)
     x, ones = x.T.copy(), np.ones(40)
-    for module in (logistic, penalised, svm_kernel, svm_linear, mixture, mmrm):
+    for module in (logistic, elastic_net, svm_kernel, svm_linear, mixture, mmrm):
         monkeypatch.setattr(module, "MOST_STEPS", 1)
     monkeypatch.setattr(discriminant, "MOST_SWEEPS", 1)
     monkeypatch.setattr(logistic, "SEPARATED_AFTER", 1)
@@ -168,7 +169,7 @@ def test_a_solver_that_runs_out_of_steps_gives_no_answer(monkeypatch):
     monkeypatch.setattr(mixture, "_expect_maximise", plain(mixture._expect_maximise))
     for kernel, *arguments in [
         (logistic.fit_coefficients, x, y, ones, 0 * ones),
-        (penalised._path, x, y, ones, True, 1.0, np.array([0.01]), 1e-9),
+        (elastic_net.elastic_net_path, x, y, ones, LOGISTIC, 1.0, np.array([0.01]), 1e-9),
         (svm_linear.hinge_coefficients, x, y, ones),
         (svm_kernel._solve, x, y, ones, 0, 0.3, np.ones(1)),
         (discriminant.nearest_factor_model, np.corrcoef(x), np.full((3, 1), 0.9)),

@@ -7,11 +7,13 @@ from scipy.special import expit
 
 import prodroma
 from prodroma.learners.base import Sample
-from prodroma.learners.penalised import lasso_penalties, penalty_path
+from prodroma.learners.penalised import lasso_penalties
 from prodroma.stats import calibration, decision, roc, sample_size
 from prodroma.stats.cutoffs import CutoffRule, choose_cutoffs
+from prodroma.stats.elastic_net import elastic_net_path
 from prodroma.stats.logistic import fit_logistic
 from prodroma.stats.mixture import fit_mixture
+from prodroma.stats.ridge import LOGISTIC
 from prodroma.validation import selection
 from prodroma.validation.metrics.probabilities import AUC
 from prodroma.validation.out_of_fold import OutOfFold
@@ -63,7 +65,8 @@ def test_a_fitted_model_matches_glm_from_table_to_intervals(name):
 
 def test_lasso_path_matches_glmnet():
     stored, (_, x, sample) = reference("glmnet_lasso.json"), bench()
-    path = penalty_path(sample, np.array(stored["lambda"]), settled=1e-16)
+    penalties = np.array(stored["lambda"])
+    path = elastic_net_path(sample.x, sample.y, sample.weight, LOGISTIC, 1.0, penalties, 1e-16)
     assert_allclose(
         path[:, 1:] / x.std(axis=1), np.array(stored["coef"])[:, 1:], rtol=1e-4, atol=1e-5
     )

@@ -8,10 +8,9 @@ import numpy as np
 
 from prodroma.arrays import Floats, Ints
 from prodroma.learners.base import ROWS_A_COLUMN, Learner, Sample, Setting, Size, Task
-from prodroma.learners.classes import ClassLinear, ClassRidge, for_every_class
 from prodroma.learners.curves import Measures
-from prodroma.learners.linear import Linear, link_for
-from prodroma.learners.penalised import Ridge, predict_path
+from prodroma.learners.linear import ClassLinear, Linear
+from prodroma.learners.penalised import Ridge
 from prodroma.learners.shapes import ShapeSearch
 from prodroma.learners.terms import Expansion
 
@@ -80,10 +79,9 @@ class Additive(Learner):
 
     name = "gam"
     title = "penalised regression with learned shapes"
-    tasks: ClassVar[tuple[Task, ...]] = ("binary", "number", "survival")
+    tasks: ClassVar[tuple[Task, ...]] = ("binary", "number", "survival", "classes", "ordered")
     settings: ClassVar[dict[str, Any]] = {"shrinkage": Size}
     learns_shapes = True
-    ridge: ClassVar[Ridge] = Ridge()
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
         """Columns that were picked from many look stronger than they are."""
@@ -103,21 +101,13 @@ class Additive(Learner):
         x -= means[:, None]
         total = sample.weight.sum()
         settings = [{"penalty": each["shrinkage"] / total, "alpha": 0.0} for each in grid]
-        path = self.ridge.path(replace(sample, x=x, measures=None), settings, len(grid) > 1)
-        intercepts = path[..., :1] - path[..., 1:] @ means[:, None]
-        if sample.response.is_censored:
-            intercepts[:] = 0
+        path = Ridge().path(replace(sample, x=x, measures=None), settings, len(grid) > 1)
+        intercepts = sample.family.intercepts(path, means)
         return design, np.concatenate([intercepts, path[..., 1:] @ onto], axis=-1)
-
-    def _line(self, sample: Sample, coefficients: Floats) -> Linear | ClassLinear:
-        return Linear(coefficients, link_for(sample.task))
-
-    def _scores(self, sample: Sample, path: Floats, x: Floats) -> Floats:
-        return predict_path(path, x, sample.task)
 
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Shaped:
         design, path = self._path(sample, [setting])
-        return Shaped(design, self._line(sample, path[0]))
+        return Shaped(design, sample.family.line(path[0]))
 
     def predict_grid(
         self,
@@ -128,18 +118,4 @@ class Additive(Learner):
         classes_only: bool = False,
     ) -> Floats:
         design, path = self._path(sample, grid)
-        return self._scores(sample, path, design.apply(x))
-
-
-class ClassAdditive(Additive):
-    tasks = ClassRidge.tasks
-    ridge = ClassRidge()
-
-    def _line(self, sample: Sample, coefficients: Floats) -> ClassLinear:
-        if sample.response.is_ordered:
-            # The shared line has no intercept: the thresholds stand for it.
-            coefficients[:, 0] -= coefficients[0, 0]
-        return ClassLinear(coefficients, sample.response.is_ordered)
-
-    def _scores(self, sample: Sample, path: Floats, x: Floats) -> Floats:
-        return for_every_class(sample, path, x)
+        return sample.family.predict_path(sample, path, design.apply(x))

@@ -3,22 +3,22 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
 from pydantic import Field
 
-from prodroma.arrays import Floats, Ints
+from prodroma.arrays import Floats, Ints, rows_of
 from prodroma.errors import StudyError
 from prodroma.learners.curves import Measures
-from prodroma.learners.screening import expected_events, screen
+from prodroma.learners.families import FAMILIES, Family, Task
+from prodroma.learners.screening import screen
 from prodroma.learners.trees.bins import Bins, bin_columns
 from prodroma.stats.cox import Likelihood, RiskSets
 
-Task = Literal["binary", "number", "survival", "classes", "ordered"]
 Setting = dict[str, Any]
 # What a user may give for a setting. Far larger values overflow a kernel, or never finish.
 Count = Annotated[int, Field(ge=1, le=100_000)]
@@ -26,23 +26,6 @@ Size = Annotated[float, Field(gt=0, le=1e12)]
 MOST_SETTINGS = 10_000
 # A flexible learner has room for a column with each so many rows, within these limits.
 ROWS_A_COLUMN, LEAST_ROOM, MOST_ROOM = 30, 24, 100
-
-
-class Response(NamedTuple):
-    """What a learner that serves several tasks needs to know of each."""
-
-    is_yes_no: bool = False
-    is_censored: bool = False
-    is_ordered: bool = False
-
-
-RESPONSES: dict[Task, Response] = {
-    "binary": Response(is_yes_no=True),
-    "number": Response(),
-    "survival": Response(is_censored=True),
-    "classes": Response(),
-    "ordered": Response(is_ordered=True),
-}
 
 
 @dataclass
@@ -63,8 +46,8 @@ class Sample:
     measures: Measures | None = field(default=None, kw_only=True)
 
     @property
-    def response(self) -> Response:
-        return RESPONSES[self.task]
+    def family(self) -> Family:
+        return FAMILIES[self.task]
 
     @cached_property
     def bins(self) -> Bins:
@@ -75,17 +58,6 @@ class Sample:
         return RiskSets(self.x, self.y, np.asarray(self.event == 1), self.weight)
 
     @property
-    def questions(self) -> list["Sample"]:
-        """Samples of one response each. Is it this class? If ordered: is it this or a lower one?"""
-        if not self.n_classes:
-            return [self]
-        if self.response.is_ordered:
-            answers = self.y <= np.arange(self.n_classes - 1)[:, None]
-        else:
-            answers = self.y == np.arange(self.n_classes)[:, None]
-        return [replace(self, y=1.0 * answer, task="binary", n_classes=0) for answer in answers]
-
-    @property
     def room(self) -> int:
         return min(max(LEAST_ROOM, self.y.size // ROWS_A_COLUMN), MOST_ROOM)
 
@@ -94,10 +66,7 @@ class Sample:
         """As many as there is room for; the most telling first, if there are many."""
         if len(self.x) <= LEAST_ROOM:
             return np.arange(len(self.x))
-        responses = np.array([question.y for question in self.questions])
-        if self.response.is_censored:
-            happened, level = np.asarray(self.event == 1) * 1.0, np.zeros(self.y.size)
-            responses[0] = happened - expected_events(self.y, happened, self.weight, level)
+        responses = self.family.screened(self)
         return screen(self.x, responses, self.weight, min(self.room, len(self.x)))
 
     def part(self, columns: Ints, most_rows: int | None = None) -> "Sample":
@@ -108,7 +77,7 @@ class Sample:
             self.y[rows].copy(),
             self.weight[rows].copy(),
             self.task,
-            None if self.event is None else self.event[rows],
+            rows_of(self.event, rows),
             n_classes=self.n_classes,
             measures=self.measures[columns] if self.measures else None,
         )

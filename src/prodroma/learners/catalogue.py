@@ -4,21 +4,17 @@ from typing import Annotated
 
 from pydantic import Field
 
-from prodroma.learners.additive import Additive, ClassAdditive
+from prodroma.learners.additive import Additive
 from prodroma.learners.base import Learner, Task
 from prodroma.learners.classes import (
-    ClassElasticNet,
     ClassForest,
-    ClassGlm,
-    ClassLasso,
-    ClassLinear,
-    ClassRidge,
     ClassTrees,
 )
 from prodroma.learners.discriminant import Discriminant, FactorDiscriminant
-from prodroma.learners.linear import Linear, Regression
+from prodroma.learners.linear import ClassLinear, Linear
 from prodroma.learners.neighbours import NearestNeighbours, Neighbours
 from prodroma.learners.penalised import ElasticNet, Lasso, Ridge
+from prodroma.learners.regression import Regression
 from prodroma.learners.svm_kernel import KernelMachine, PolynomialSvm, RadialSvm
 from prodroma.learners.svm_linear import LinearSvm
 from prodroma.learners.trees.boosting import AdaBoost, GradientBoosting, LogitBoost
@@ -37,14 +33,6 @@ _LEARNERS: tuple[type[Learner], ...] = (
     *(AdaBoost, C50, BaggedTrees, RandomForest, BalancedForest, Ranger, Boost, ExtraTrees),
 )
 LEARNERS = {learner.name: learner for learner in _LEARNERS}
-_FOR_CLASSES: tuple[type[Learner], ...] = (
-    ClassGlm,
-    ClassRidge,
-    ClassLasso,
-    ClassElasticNet,
-    ClassAdditive,
-    ClassForest,
-)
 SYNONYMS = {
     "logistic": "glm",
     "linear": "glm",
@@ -63,4 +51,5 @@ StoredPredictor = Annotated[
 
 def learners_of(task: Task) -> dict[str, type[Learner]]:
     """Those that can learn it, simplest first. One name may stand for a method of each task."""
-    return {each.name: each for each in (*_LEARNERS, *_FOR_CLASSES) if task in each.tasks}
+    every: tuple[type[Learner], ...] = (*_LEARNERS, ClassForest)
+    return {each.name: each for each in every if task in each.tasks}

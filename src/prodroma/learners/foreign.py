@@ -45,13 +45,8 @@ class Foreign(Learner):
             if np.ptp(sample.weight) and has_fit_parameter(estimator, "sample_weight")
             else {}
         )
-        return _Fitted(
-            estimator.fit(
-                sample.x.T,
-                sample.y.astype(int) if sample.response.is_yes_no else sample.y,
-                **weights,
-            )
-        )
+        y = sample.y.astype(int) if is_classifier(estimator) else sample.y
+        return _Fitted(estimator.fit(sample.x.T, y, **weights))
 
 
 def wrap(estimator: Any, name: str) -> Learner:

@@ -1,18 +1,19 @@
-"""Predictors that are only coefficients, and ordinary logistic and least-squares regression."""
+"""Predictors that are only coefficients."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from scipy.special import expit
 
 from prodroma.arrays import Floats, StoredFloats
 from prodroma.compiled import kernel
-from prodroma.learners.base import RESPONSES, Learner, Sample, Setting, Task
-from prodroma.stats.cox import fit_cox
+from prodroma.stats.calibration import log_odds
 from prodroma.stats.linear_algebra import dot, factorise, solve, weighted_gram, with_intercept
-from prodroma.stats.logistic import fit_coefficients, fit_logistic
+
+Link = Literal["identity", "logit"]
+# In standard errors; and the least probability whose log-odds rounding leaves alone.
+SMALL_STEP, SUREST = 1e-3, 1e-10
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +21,7 @@ class Linear:
     """Intercept first. Only plain regression has a covariance, and only it can be `separated`."""
 
     coefficients: StoredFloats
-    link: Literal["identity", "logit"] = "logit"
+    link: Link = "logit"
     covariance: StoredFloats | None = None
     separated: bool = False
     kind: Literal["linear"] = "linear"
@@ -38,8 +39,56 @@ class Linear:
         )
 
 
-def link_for(task: Task) -> Literal["identity", "logit"]:
-    return "logit" if RESPONSES[task].is_yes_no else "identity"
+def between_cuts(cumulative: Floats) -> Floats:
+    """From the probabilities of each class or a lower one, as (..., classes - 1, rows)."""
+    return np.diff(cumulative, axis=-2, prepend=0.0, append=1.0)
+
+
+def class_probabilities(coefficients: Floats, x: Floats, ordered: bool) -> Floats:
+    """`coefficients` is (..., classes, 1 + columns), laid out as in `class_regression`."""
+    linear = coefficients[..., :1] + coefficients[..., 1:] @ x
+    if ordered:
+        return between_cuts(expit(linear[..., 1:, :] - linear[..., :1, :]))
+    odds = np.exp(linear - linear.max(axis=-2, keepdims=True))
+    return odds / odds.sum(axis=-2, keepdims=True)
+
+
+@dataclass(frozen=True, slots=True)
+class ClassLinear:
+    """Multinomial or proportional-odds coefficients. Only plain regression has a covariance."""
+
+    coefficients: StoredFloats
+    ordered: bool
+    covariance: StoredFloats | None = None
+    separated: bool = False
+    kind: Literal["class_linear"] = "class_linear"
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.coefficients)
+
+    def predict(self, x: Floats) -> Floats:
+        return class_probabilities(self.coefficients, x, self.ordered)
+
+    def log_odds_with_variance(self, x: Floats) -> tuple[Floats, Floats]:
+        """Of each class against the rest, by the delta method, with central differences."""
+        assert self.covariance is not None
+        variances, directions = np.linalg.eigh(self.covariance)
+        variance = np.zeros((len(self.coefficients), x.shape[1]))
+        for along in (directions * np.sqrt(np.maximum(variances, 0))).T:
+            step = SMALL_STEP * along.reshape(self.coefficients.shape)
+            moved = np.array([self.coefficients + step, self.coefficients - step])
+            up, down = log_odds(class_probabilities(moved, x, self.ordered), SUREST)
+            variance += ((up - down) / (2 * SMALL_STEP)) ** 2
+        return log_odds(self.predict(x), SUREST), variance
+
+    def fits(self, n_columns: int) -> bool:
+        size = self.coefficients.size
+        return (
+            self.coefficients.shape[1:] == (n_columns + 1,)
+            and len(self.coefficients) > 1
+            and (self.covariance is None or self.covariance.shape == (size, size))
+        )
 
 
 @kernel
@@ -53,42 +102,3 @@ def least_squares(x: Floats, y: Floats, weight: Floats) -> Floats:
     factorise(factor)
     solve(factor, coefficients)
     return coefficients
-
-
-class Regression(Learner):
-    """Unpenalised: logistic for yes/no, least squares for a number, Cox for a time to an event."""
-
-    name = "glm"
-    title = "regression"
-    is_linear = True
-    tasks: ClassVar[tuple[Task, ...]] = ("binary", "number", "survival")
-    rigid = True
-
-    def fit(self, sample: Sample, setting: Setting, seed: int) -> Linear:
-        if sample.response.is_censored:
-            cox = fit_cox(sample.risk_sets)
-            return Linear(
-                np.append(0, cox.coefficients),
-                "identity",
-                np.pad(cox.covariance, (1, 0)),
-                cox.separated,
-            )
-        if not sample.response.is_yes_no:
-            return Linear(least_squares(sample.x, sample.y, sample.weight), "identity")
-        fit = fit_logistic(sample.x, sample.y, sample.weight)
-        return Linear(fit.coefficients, "logit", fit.covariance, fit.separated)
-
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
-        if not sample.response.is_yes_no:
-            return super().predict_grid(sample, grid, x, seed)
-        coefficients, _ = fit_coefficients(
-            sample.x, sample.y, sample.weight, np.zeros(sample.y.size)
-        )
-        return Linear(coefficients).predict(x)[None]

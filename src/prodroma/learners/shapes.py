@@ -10,13 +10,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
 
 from prodroma.arrays import Floats
 from prodroma.learners.base import Sample
 from prodroma.learners.curves import shifted_log
 from prodroma.learners.penalised import Ridge
-from prodroma.learners.screening import expected_events
 from prodroma.learners.terms import Expansion, Logarithm, Product, Spline
 from prodroma.stats.splines import bends
 
@@ -32,20 +30,8 @@ ROUGHER, ONCE_BENT = 2.0, 2.0
 
 def _first_fit(sample: Sample) -> tuple[Floats, Floats, Floats]:
     """The slopes, and each row's pull and curvature. A number is in units of its residual SD."""
-    weight = sample.weight
-    setting = {"penalty": 1 / (FIRST_PRIOR * weight.sum()), "alpha": 0.0}
-    line = Ridge().path(sample, [setting], roughly=True)[0]
-    score = line[0] + line[1:] @ sample.x
-    if sample.response.is_censored:
-        happened = 1.0 * (sample.event == 1)
-        expected = expected_events(sample.y, np.asarray(happened), weight, score)
-        return line[1:], weight * (happened - expected), weight * expected
-    if sample.response.is_yes_no:
-        risk = expit(score)
-        return line[1:], weight * (sample.y - risk), weight * risk * (1 - risk)
-    left = sample.y - score
-    spread = math.sqrt(weight @ left**2 / max(weight.sum() - line.size, 1)) + 1e-300
-    return line[1:] / spread, weight * left / spread, weight
+    setting = {"penalty": 1 / (FIRST_PRIOR * sample.weight.sum()), "alpha": 0.0}
+    return sample.family.working(sample, Ridge().path(sample, [setting], roughly=True)[0])
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,7 +167,8 @@ class ShapeSearch:
         return replace(single, products=tuple(products)), sums
 
     def shapes(self) -> Shapes:
-        priors = [self._priors(each) for each in replace(self.sample, x=self.lines).questions]
+        questions = self.sample.family.questions(replace(self.sample, x=self.lines))
+        priors = [self._priors(each) for each in questions]
         terms = list(dict.fromkeys(term for _, found in priors for term in found))
         variances = [[*own, *(found.get(term, 0) for term in terms)] for own, found in priors]
         expansion, sums = self._expansion(terms)

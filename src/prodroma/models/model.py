@@ -13,8 +13,7 @@ from prodroma.config import Strict
 from prodroma.errors import ModelError
 from prodroma.expressions.derived import Derived
 from prodroma.learners.base import Task
-from prodroma.learners.classes import ClassLinear
-from prodroma.learners.linear import Linear
+from prodroma.learners.linear import ClassLinear, Linear
 from prodroma.models.forecast.forecaster import Forecaster
 from prodroma.models.inputs import Input, predictor_of
 from prodroma.models.profile import Profile

@@ -11,7 +11,7 @@ from prodroma.arrays import Flags, Floats, Ints
 from prodroma.cohort.cohort import Cohort
 from prodroma.expressions.values import Values
 from prodroma.learners.base import Sample
-from prodroma.learners.linear import Regression
+from prodroma.learners.regression import Regression
 from prodroma.outcomes.base import Asked, Fit, Outcome, OutcomeKind
 from prodroma.outcomes.calibration import calibration, observed_share
 from prodroma.outcomes.coefficients import separation_notes

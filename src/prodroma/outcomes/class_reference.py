@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from prodroma.arrays import Floats
-from prodroma.learners.classes import ClassGlm, ClassLinear
-from prodroma.learners.linear import Linear
+from prodroma.learners.linear import ClassLinear, Linear
+from prodroma.learners.regression import Regression
 from prodroma.outcomes.base import Fit
 from prodroma.outcomes.limits import Reference
 from prodroma.stats.logistic import LogisticFit, fit_logistic
@@ -25,7 +25,7 @@ MOST_CROSSED = 4
 
 
 def _plain(data: Dataset) -> Pipeline:
-    return train(Procedure((ClassGlm(),)), data, 0).pipeline
+    return train(Procedure((Regression(),)), data, 0).pipeline
 
 
 def _can_fit(fit: Fit) -> bool:

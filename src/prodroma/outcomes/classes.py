@@ -13,7 +13,8 @@ from prodroma.cohort.grouping import SMALL_COUNT
 from prodroma.errors import StudyError
 from prodroma.expressions.values import Values, fold_text
 from prodroma.learners.base import Sample, Task
-from prodroma.learners.classes import ClassGlm, ClassLinear
+from prodroma.learners.linear import ClassLinear
+from prodroma.learners.regression import Regression
 from prodroma.outcomes.base import Asked, Fit, Outcome, OutcomeKind
 from prodroma.outcomes.calibration import calibration, observed_share
 from prodroma.outcomes.class_reference import class_reference, departs_from_order
@@ -230,7 +231,7 @@ class Classes(OutcomeKind):
         )
 
     def regress(self, sample: Sample) -> Regressed:
-        fitted = ClassGlm().fit(sample, {}, 0)
+        fitted = Regression().fit(sample, {}, 0)
         own = fitted.predict(sample.x)[sample.y.astype(np.int64), np.arange(sample.y.size)]
         log_likelihood = float(sample.weight @ np.log(np.maximum(own, 1e-300)))
         return Regressed(fitted.coefficients.ravel(), fitted.covariance, log_likelihood)

@@ -10,7 +10,8 @@ import numpy as np
 
 from prodroma.arrays import Floats
 from prodroma.learners.curves import Curves
-from prodroma.learners.linear import Linear, Regression
+from prodroma.learners.linear import Linear
+from prodroma.learners.regression import Regression
 from prodroma.learners.terms import Expansion, Logarithm
 from prodroma.outcomes.base import Fit
 from prodroma.outcomes.limits import Reference

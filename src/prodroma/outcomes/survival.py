@@ -12,7 +12,7 @@ from prodroma.cohort.grouping import SMALL_COUNT
 from prodroma.errors import StudyError
 from prodroma.expressions.values import Values
 from prodroma.learners.base import Sample
-from prodroma.learners.linear import Regression
+from prodroma.learners.regression import Regression
 from prodroma.outcomes.base import Asked, Fit, Outcome, OutcomeKind
 from prodroma.outcomes.calibration import calibration, observed_share
 from prodroma.outcomes.coefficients import Equation, separation_notes

@@ -6,7 +6,7 @@ import numpy as np
 
 from prodroma.cohort.cohort import Cohort
 from prodroma.errors import StudyError
-from prodroma.learners.linear import Regression
+from prodroma.learners.regression import Regression
 from prodroma.models.inputs import encode, input_for, predictor_of
 from prodroma.study import population as who
 from prodroma.study.outcome import outcome_of

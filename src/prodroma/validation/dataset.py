@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol, assert_never
+from typing import Protocol
 
 import numpy as np
 
-from prodroma.arrays import Flags, Floats, Ints
+from prodroma.arrays import Flags, Floats, Ints, rows_of
 from prodroma.learners.base import Sample, Task
+from prodroma.learners.families import FAMILIES, Family
 from prodroma.learners.terms import Expansion, Terms
 from prodroma.stats.illness_death import IllnessDeath
 from prodroma.stats.onsets import Onsets
@@ -74,6 +75,10 @@ class Dataset:
         owners = expansion.owners(self.predictor_of)
         return replace(self, x=expansion.apply(x), predictor_of=owners, terms=Terms())
 
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.task]
+
     @cached_property
     def has_gaps(self) -> bool:
         return bool(np.isnan(self.x).any())
@@ -85,15 +90,7 @@ class Dataset:
     @cached_property
     def kinds(self) -> Ints:
         """What folds should be balanced on: the class, the event, or the outcome's quarter."""
-        match self.task:
-            case "number":
-                kind = np.digitize(self.y, np.nanquantile(self.y[self.scored], [0.25, 0.5, 0.75]))
-            case "binary" | "survival":
-                kind = np.nan_to_num(self.y if self.event is None else self.event) == 1
-            case "classes" | "ordered":
-                kind = np.nan_to_num(self.y).astype(np.int64)
-            case _:
-                assert_never(self.task)
+        kind = self.family.strata(self.y, self.event, self.scored)
         unknown = max(len(self.classes), 4)
         return np.where(self.known, kind, unknown) + (unknown + 1) * ~self.scored
 
@@ -108,13 +105,9 @@ class Dataset:
             weight *= weighting(rows)
         return weight
 
-    def events_of(self, rows: Ints) -> Floats | None:
-        return None if self.event is None else self.event[rows]
-
     def sample(self, x: Floats, rows: Ints, weight: Floats, is_rough: bool = False) -> Sample:
         """A rough sample has midpoints for intervals, which is enough to compare settings by."""
+        event = rows_of(self.event, rows)
         if self.onsets and not is_rough:
-            event = self.events_of(rows)
             return IntervalSample(x, self.y[rows], weight, self.task, event, self.onsets[rows])
-        event = self.events_of(rows)
         return Sample(x, self.y[rows], weight, self.task, event, n_classes=len(self.classes))

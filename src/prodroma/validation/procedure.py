@@ -8,8 +8,7 @@ import numpy as np
 from prodroma.arrays import Floats, Ints
 from prodroma.learners.base import Learner
 from prodroma.learners.catalogue import StoredPredictor
-from prodroma.learners.classes import ClassLinear
-from prodroma.learners.linear import Linear
+from prodroma.learners.linear import ClassLinear, Linear
 from prodroma.stats.calibration import Recalibration
 from prodroma.stats.cutoffs import CutoffRule
 from prodroma.validation.hazards import Hazards

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from prodroma.arrays import Flags, Floats, Ints
+from prodroma.arrays import Flags, Floats, Ints, rows_of
 from prodroma.learners.base import Learner, Setting
-from prodroma.learners.linear import Regression
+from prodroma.learners.regression import Regression
 from prodroma.stats.calibration import Recalibration, fit_recalibration
 from prodroma.validation.fold import Fold
 from prodroma.validation.metrics.base import Judged
@@ -149,7 +149,7 @@ class Search:
 
     def _loss(self, scores: Floats, people: Ints) -> Floats:
         fold = self.fold
-        events = fold.data.events_of(fold.train[fold.judged[people]])
+        events = rows_of(fold.data.event, fold.train[fold.judged[people]])
         return self.criterion.losses(scores, Judged(self.y[people], fold.inner_of[people], events))
 
     def _losses(self, arms: list[Arm], people: Ints) -> tuple[Floats, Floats, Ints]:

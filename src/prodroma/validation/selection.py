@@ -5,21 +5,20 @@ import numpy as np
 from prodroma.arrays import Floats, Ints
 from prodroma.compiled import kernel
 from prodroma.learners.base import Sample
-from prodroma.learners.penalised import lasso_penalties, penalty_path, predict_path
-from prodroma.stats.calibration import NEARLY_CERTAIN
+from prodroma.learners.penalised import lasso_penalties
 from prodroma.stats.convergence import ConvergenceError
 from prodroma.stats.linear_algebra import combine, dot, factorise, solve, weighted_gram
 from prodroma.stats.logistic import log_likelihood, newton
+from prodroma.stats.ridge import LOGISTIC, SQUARED
 
 LASSO_STEPS = 30
 
 
 def lasso_losses(sample: Sample, penalties: Floats, x: Floats, y: Floats) -> Floats:
     """Deviance or squared error of held-out rows, as (penalties, rows)."""
-    predicted = predict_path(penalty_path(sample, penalties), x, sample.task)
-    if not sample.response.is_yes_no:
-        return (predicted - y) ** 2
-    return -2 * np.log(np.maximum(np.where(y == 1, predicted, 1 - predicted), 10 * NEARLY_CERTAIN))
+    family = sample.family
+    path = family.penalty_path(sample, penalties)
+    return family.deviance(y, family.predict_path(sample, path, x))
 
 
 def one_standard_error(losses: list[Floats]) -> tuple[int, int]:
@@ -34,14 +33,15 @@ def one_standard_error(losses: list[Floats]) -> tuple[int, int]:
 
 def lasso_keeps(sample: Sample, predictor_of: Ints, step: int) -> Ints:
     """The predictors in the model that far along the path; at its start there are none."""
-    path = penalty_path(sample, lasso_penalties(sample, LASSO_STEPS)[: step + 1])
+    path = sample.family.penalty_path(sample, lasso_penalties(sample, LASSO_STEPS)[: step + 1])
     return np.unique(predictor_of[path[-1, 1:] != 0])
 
 
 @kernel
 def _forward(
-    x: Floats, y: Floats, weight: Floats, predictor_of: Ints, logistic: bool
+    x: Floats, y: Floats, weight: Floats, predictor_of: Ints, loss: int
 ) -> tuple[Ints, Floats]:
+    assert loss in (SQUARED, LOGISTIC)
     n_columns, n_rows = x.shape
     waiting = np.zeros(predictor_of.max() + 1, np.bool_)
     for j in range(n_columns):
@@ -65,7 +65,7 @@ def _forward(
             if turn == waiting.size:
                 break
             tried, fitted = coefficients.copy(), linear.copy()
-            if logistic:
+            if loss == LOGISTIC:
                 settled = newton(design[:end], y, weight, fitted, tried[:end], 1e-4, False, 0.05)
                 deviance = -2 * log_likelihood(y, weight, fitted)
                 # With one class alone the intercept runs off, and the deviance to its limit of 0.
@@ -94,7 +94,7 @@ def _forward(
 
 def forward_order(sample: Sample, predictor_of: Ints) -> tuple[Ints, Floats]:
     """All predictors, each next being the one that gives the lowest AIC; and those AICs."""
-    return _forward(sample.x, sample.y, sample.weight, predictor_of, sample.response.is_yes_no)
+    return _forward(sample.x, sample.y, sample.weight, predictor_of, sample.family.loss)
 
 
 def near_constant(x: Floats, predictor_of: Ints, least_others: int) -> Ints:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from prodroma.arrays import Floats, Ints, StoredFloats, StoredInts
+from prodroma.arrays import Floats, Ints, StoredFloats, StoredInts, rows_of
 from prodroma.stats.cutoffs import choose_cutoffs
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.fold import Fold
@@ -117,7 +118,7 @@ def _harm(fold: Fold, winners: Winners, swapped: Sequence[Ints]) -> Floats:
     predicted = winners.predict(fold.standardise(swaps))
     predicted = np.array(np.split(predicted, len(swapped) + 1, axis=-1))
     people = fold.test[chosen]
-    judged = Judged(data.y[people], np.zeros_like(people), data.events_of(people))
+    judged = Judged(data.y[people], np.zeros_like(people), rows_of(data.event, people))
     loss = METRICS[fold.procedure.importance_by].losses(predicted, judged)
     return loss[1:] - loss[0]
 
@@ -142,16 +143,11 @@ def validate_fold(
     return FoldResult(predictions, _choice(fold, search, winners), first_lap, harm, ranks)
 
 
-def _called_shares(fold: Fold, search: Search, winners: Winners, cutoffs: Floats) -> Floats:
+def _own_scores(fold: Fold, search: Search, winners: Winners) -> Floats:
     """A flexible model's scores of its own training rows say little of those of new people."""
-    if not (cutoffs.size or fold.data.classes):
-        return cutoffs
     if all(winner.learner.is_linear for winner in search.winners):
-        scores = winners.predict(fold.x_train)[..., fold.judged]
-    else:
-        scores = _training_scores(fold, search, winners)
-    called = scores == scores.max(axis=0) if fold.data.classes else scores >= cutoffs[:, None]
-    return called.mean(axis=1)
+        return winners.predict(fold.x_train)[..., fold.judged]
+    return _training_scores(fold, search, winners)
 
 
 def train(procedure: Procedure, data: Dataset, seed: int) -> Trained:
@@ -159,6 +155,5 @@ def train(procedure: Procedure, data: Dataset, seed: int) -> Trained:
     search = Search(fold)
     winners = Winners(fold, search.winners)
     choice = _choice(fold, search, winners)
-    return Trained(
-        winners.pipeline(), choice, _called_shares(fold, search, winners, choice.cutoffs)
-    )
+    called = data.family.called_shares(partial(_own_scores, fold, search, winners), choice.cutoffs)
+    return Trained(winners.pipeline(), choice, called)

@@ -7,7 +7,6 @@ import numpy as np
 
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.learners.base import Sample
-from prodroma.learners.penalised import penalty_path, predict_path
 from prodroma.stats.cox import LIGHT_RIDGE
 from prodroma.stats.illness_death import IllnessDeath
 from prodroma.stats.mixture import fit_mixture
@@ -17,6 +16,13 @@ from prodroma.validation.preparation import Scaling
 # A ridge as strong as this many people, and a floor on the chance of being seen, tame the weights.
 STEADYING_PEOPLE = 5
 LEAST_CHANCE = 0.05
+
+
+def chance_of_being_seen(x: Floats, seen: Flags, at: Floats) -> Floats:
+    """By logistic regression on the standardised columns `x`, for those with the columns `at`."""
+    sample = Sample(x, seen * 1.0, np.ones(seen.size))
+    path = sample.family.penalty_path(sample, np.array([STEADYING_PEOPLE / seen.size]), alpha=0.0)
+    return np.maximum(sample.family.predict_path(sample, path, at)[0], LEAST_CHANCE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,10 +67,7 @@ class DropoutWeights:
         rows = rows[counted]
         if len(self.x) and 0 < self.observed[rows].sum() < rows.size:
             standard = Scaling.fit(self.x, rows).apply(self.x, rows)
-            sample = Sample(standard, self.observed[rows] * 1.0, np.ones(rows.size))
-            path = penalty_path(sample, np.array([STEADYING_PEOPLE / rows.size]), alpha=0.0)
-            chance = predict_path(path, standard, "binary")[0]
-            weight[counted] = 1 / np.maximum(chance, LEAST_CHANCE)
+            weight[counted] = 1 / chance_of_being_seen(standard, self.observed[rows], standard)
         return weight
 
 

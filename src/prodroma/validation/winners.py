@@ -8,8 +8,7 @@ import numpy as np
 
 from prodroma.arrays import Floats, Ints
 from prodroma.learners.additive import Design, Shaped
-from prodroma.learners.classes import ClassLinear
-from prodroma.learners.linear import Linear
+from prodroma.learners.linear import ClassLinear, Linear
 from prodroma.learners.trees.ensemble import Trees
 from prodroma.validation.fold import Fold
 from prodroma.validation.hazards import Hazards, fit_hazards
@@ -78,9 +77,8 @@ class Winner:
 
     def predict(self, standard: Floats) -> Floats:
         learner, candidate, x = self.learner, self.candidate, self.reduction.apply(standard)
-        # A stored fit knows only the classes that it has met, which a fold may not all have.
-        if (learner.is_sparse or learner.learns_shapes) and not self.sample.n_classes:
-            return np.asarray(self._fitted.predict(x))
+        if learner.is_sparse or learner.learns_shapes:
+            return self.sample.family.completed(self.sample, self._fitted.predict(x))
         score = learner.predict_grid(self.sample, [candidate.setting], x, self.fold.seed)[0]
         return candidate.calibration.apply(score) if candidate.calibration else score
 

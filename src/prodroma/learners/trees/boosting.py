@@ -6,13 +6,11 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 from numpy import bool_, int64, uint64
 from pydantic import Field
-from scipy.special import expit
 
 from prodroma.arrays import Floats, Ints
 from prodroma.compiled import kernel
 from prodroma.compiled.arithmetic import below, branch_random, exp, next_random
 from prodroma.learners.base import Count, Learner, Sample, Setting, sharing
-from prodroma.learners.linear import link_for
 from prodroma.learners.trees.bins import Bins
 from prodroma.learners.trees.ensemble import Trees, keep_tree
 from prodroma.learners.trees.grow import (
@@ -25,8 +23,10 @@ from prodroma.learners.trees.grow import (
     grow,
     new_tree,
 )
+from prodroma.stats.ridge import SQUARED
 
-SQUARED_ERROR, LOG_LOSS, ADAPTIVE, UNIT_STUMPS = range(4)
+# Beside a family's own loss.
+ADAPTIVE, UNIT_STUMPS = -1, -2
 Rate = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -76,7 +76,7 @@ def _boost(
                 other = k + below(state, n_rows - k)
                 order[k], order[other] = order[other], order[k]
             row = uint64(order[k])
-            if kind == SQUARED_ERROR:
+            if kind == SQUARED:
                 mass[row, 0], mass[row, 1] = weight[row], weight[row] * (y[row] - score[row])
             elif kind == ADAPTIVE:
                 mass[row, 0], mass[row, 1] = curvature[row], curvature[row] * y[row]
@@ -119,7 +119,7 @@ def _boost(
             for node in range(n_nodes):
                 step = measures[node, TOTAL] / values[node]
                 values[node] = schedule.rate * (
-                    step if kind == SQUARED_ERROR else min(max(step, -19.0), 19.0)
+                    step if kind == SQUARED else min(max(step, -19.0), 19.0)
                 )
 
         for row in range(n_all):
@@ -146,7 +146,7 @@ class _Booster(Learner):
         _, kept = _boost(
             sample.bins, sample.y, sample.weight, sample.x, growth, schedule, stops, True, seed
         )
-        return Trees.from_kept(kept, schedule.start, link_for(sample.task))
+        return Trees.from_kept(kept, schedule.start, sample.family.link)
 
     def predict_grid(
         self,
@@ -164,7 +164,7 @@ class _Booster(Learner):
             scores[group] = _boost(
                 sample.bins, sample.y, sample.weight, x_all, *plan, stops, False, seed
             )[0]
-        return expit(scores) if sample.response.is_yes_no else scores
+        return sample.family.mean(scores)
 
 
 class GradientBoosting(_Booster):
@@ -200,14 +200,8 @@ class GradientBoosting(_Booster):
             most_splits=setting["interaction_depth"],
             two_classes=False,
         )
-        if not sample.response.is_yes_no:
-            return growth, Schedule(SQUARED_ERROR, start, setting["shrinkage"], drawn)
-        return growth, Schedule(
-            LOG_LOSS,
-            float(np.log((start + 1e-9) / (1 - start + 1e-9))),
-            setting["shrinkage"],
-            drawn,
-        )
+        family = sample.family
+        return growth, Schedule(family.loss, family.linked(start), setting["shrinkage"], drawn)
 
 
 class AdaBoost(_Booster):

@@ -117,12 +117,11 @@ class RandomForest(Learner):
         return np.arange(sample.y.size), np.array([[0, sample.y.size, sample.y.size]])
 
     def growth(self, sample: Sample, setting: Setting) -> Growth:
-        binary = sample.response.is_yes_no
         return Growth(
             rule=RANDOM_CUT if setting.get("splitrule") == "extratrees" else VARIANCE,
             columns_tried=setting.get("mtry", len(sample.x)),
-            least_to_split=0.0 if binary else 6.0,
-            two_classes=binary,
+            least_to_split=sample.family.least_to_split,
+            two_classes=sample.family.two_classes,
         )
 
     def _run(

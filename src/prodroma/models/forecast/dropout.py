@@ -8,22 +8,14 @@ after a bad one stands for those like them who did not (Robins, Rotnitzky and Zh
 
 import numpy as np
 
-from prodroma.arrays import Flags, Floats
-from prodroma.learners.base import Sample
-from prodroma.learners.penalised import penalty_path, predict_path
+from prodroma.arrays import Floats
 from prodroma.models.forecast.histories import Histories
 from prodroma.models.forecast.summaries import Summaries, usual_gap
-from prodroma.validation.weights import LEAST_CHANCE, STEADYING_PEOPLE
+from prodroma.validation.weights import chance_of_being_seen
 
 HEAVIEST = 5.0
 # Someone who died within so many usual gaps of their last visit was not lost.
 DIED_SOON = 1.5
-
-
-def _chance_of_return(x: Floats, returned: Flags, counted: Flags) -> Floats:
-    sample = Sample(x[:, counted].copy(), returned[counted] * 1.0, np.ones(counted.sum()))
-    path = penalty_path(sample, np.array([STEADYING_PEOPLE / counted.sum()]), alpha=0.0)
-    return np.maximum(predict_path(path, x, "binary")[0], LEAST_CHANCE)
 
 
 def dropout_weights(histories: Histories, known: Summaries, died_at: Floats | None) -> Floats:
@@ -40,7 +32,9 @@ def dropout_weights(histories: Histories, known: Summaries, died_at: Floats | No
     late = [(followed > each) * 1.0 for each in np.quantile(followed, [0.5, 0.7, 0.8, 0.9])]
     clock = np.array([followed / followed.std(), known.is_first, *late])
     state = np.vstack([clock, known.level, known.latest[0], known.slope[0]])
-    usual, own = (_chance_of_return(x, returned, counted) for x in (clock, state))
+    usual, own = (
+        chance_of_being_seen(x[:, counted].copy(), returned[counted], x) for x in (clock, state)
+    )
     so_far = histories.so_far(np.log(usual / own))
     weight = np.exp(so_far[pairs.later - 1] - so_far[pairs.landmark])
     return np.clip(weight, 1 / HEAVIEST, HEAVIEST)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from prodroma.arrays import Ints
-from prodroma.learners.base import RESPONSES
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.schemes.base import Resampling, Scheme, Splits
 
@@ -34,7 +33,7 @@ class LeaveOneOut(Scheme):
 
     def outer(self, data: Dataset, asked: Resampling, seed: int) -> Splits:
         alone = np.where(data.scored, np.cumsum(data.scored) - 1, -1)[None]
-        if RESPONSES[data.task].is_yes_no:
+        if data.family.is_held_out_in_pairs:
             repeats = asked.repeats or min(asked.usual_repeats, MOST_USUAL_REPEATS)
             return Splits(alone.repeat(repeats, axis=0), _partners(data, repeats, seed))
         return Splits(alone)
