@@ -1,9 +1,11 @@
 """Blocks, and each way of showing them."""
 
 import io
+import re
 import subprocess
 import sys
 
+import matplotlib.figure
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,7 +15,7 @@ from PIL import Image
 from prodroma.expressions.lists import split_at_commas
 from prodroma.models.outcome_words import outcome_words, population_words
 from prodroma.report.blocks import Bullets, Figure, Heading, KeyFigures, Paragraph, Table, html
-from prodroma.report.blocks.marks import Band, interval_rows
+from prodroma.report.blocks.marks import WIDE, Band, interval_rows
 from prodroma.report.blocks.terminal import show
 from prodroma.stats.estimate import Estimate
 
@@ -59,6 +61,26 @@ def test_a_picture_opens_at_300_dpi_with_nothing_cut_off(label):
     is_ink = np.asarray(picture.convert("L")) < 255
     assert is_ink.any() and not is_ink[[0, -1]].any() and not is_ink[:, [0, -1]].any()
     assert f">{label}<".encode() in svg and b"Simulated data" in svg
+
+
+def test_ticks_read_as_matplotlibs_own():
+    def draw(canvas):
+        left, right = canvas.subplots(1, 2, sharey=True)
+        left.plot([1e7, 1e7 + 3], [-0.2, 0.7])
+        left.set(xlabel="Across", ylabel="Up")
+        right.set_xticks([1, 2, 9], ["one", "two", "hidden"], rotation=45)
+        right.set_xlim(3, 0)
+
+    def texts(svg):
+        return sorted(re.findall(rb">([^<]+)</text>", svg))
+
+    plain = matplotlib.figure.Figure(WIDE, layout="constrained")
+    with matplotlib.rc_context({"svg.fonttype": "none", "font.size": 9.5}):
+        draw(plain)
+        plain.savefig(theirs := io.BytesIO(), format="svg")
+    ours = texts(Figure("", "", draw, WIDE).render(simulated=False)[0])
+    assert ours == texts(theirs.getvalue())
+    assert b"two" in ours and b"hidden" not in ours
 
 
 @pytest.mark.parametrize(

@@ -123,11 +123,15 @@ def interval_rows(
     axes: Axes, rows: Sequence[tuple[str, Estimate]], label: str, chance: float | None
 ) -> None:
     """A dot with its interval on each row, the first on top."""
+    from matplotlib.ticker import FixedFormatter, FixedLocator
+
     values = np.array([(v.estimate, v.low, v.high) for _, v in rows], dtype=float).reshape(-1, 3)
     heights = np.arange(len(rows))
     axes.hlines(heights, values[:, 1], values[:, 2], color=COLOURS[0])
     axes.plot(values[:, 0], heights, "o", color=COLOURS[0], markersize=5)
     if chance is not None:
         axes.axvline(chance, color=GREY, linestyle=":")
-    axes.set_yticks(heights, [short(name, 70) for name, _ in rows])
+    # `set_yticks` would make a tick for each row, and one is enough for a `Ruler`.
+    axes.yaxis.set_major_locator(FixedLocator(heights.tolist()))
+    axes.yaxis.set_major_formatter(FixedFormatter([short(name, 70) for name, _ in rows]))
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=label)

@@ -1,29 +1,28 @@
 """Figures as SVG and PNG, in the one style that all are drawn in.
 
-Drawing is much of a quick run's time. `savefig` would draw each format twice, so the backends are
-called directly.
+Drawing is much of a quick run's time. `savefig` would lay out and draw each format twice, so one
+pass draws both.
 """
 
-import io
 import struct
 import warnings
 import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure as Canvas
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
 
 from prodroma.report.blocks.marks import COLOURS, SQUARE
+from prodroma.report.blocks.ruler import Ruler
+from prodroma.report.blocks.surface import POINTS, Surface
 
 DPI = 300
 INCH = 0.0254
+UNFILTERED = b"\0"
 LONGEST_SHORT_TICK = 5
 _STYLE: dict[Any, Any] = {
     "font.size": 9.5,
@@ -36,6 +35,8 @@ _STYLE: dict[Any, Any] = {
     "legend.fontsize": 8.5,
     "svg.fonttype": "none",
     "svg.hashsalt": "prodroma",
+    # Text is measured once, for both formats.
+    "text.hinting": "none",
     # A dollar sign in a column's name is no formula.
     "text.parse_math": False,
 }
@@ -54,11 +55,12 @@ def _is_plain(canvas: Canvas) -> bool:
 def _lay_out(canvas: Canvas) -> None:
     """Measuring every label costs as much as drawing, so a plain plot takes fixed margins."""
     canvas.set_layout_engine("none")
+    for axes in canvas.axes:
+        if axes.axison:
+            axes.add_artist(Ruler(axes.xaxis))
+            axes.add_artist(Ruler(axes.yaxis))
     if _is_plain(canvas):
-        axes = canvas.axes[0]
-        axes.set_position((0.16, 0.125, 0.79, 0.815))
-        axes.xaxis.set_label_coords(0.5, -0.09)
-        axes.yaxis.set_label_coords(-0.15, 0.5)
+        canvas.axes[0].set_position((0.16, 0.125, 0.79, 0.815))
     else:
         ConstrainedLayoutEngine().execute(canvas)
 
@@ -71,7 +73,8 @@ def _png(pixels: np.ndarray) -> bytes:
         return struct.pack(">I", len(data)) + body + struct.pack(">I", zlib.crc32(body))
 
     height, width, _ = pixels.shape
-    unfiltered_rows = np.pad(pixels.reshape(height, -1), [(0, 0), (1, 0)])
+    packer = zlib.compressobj(1)
+    rows = [packer.compress(UNFILTERED + row.tobytes()) for row in pixels]
     per_metre = round(DPI / INCH)
     return b"".join(
         [
@@ -79,7 +82,7 @@ def _png(pixels: np.ndarray) -> bytes:
             # 8 bits each of red, green, blue and opacity.
             chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 6, 0, 0, 0)),
             chunk(b"pHYs", struct.pack(">IIB", per_metre, per_metre, 1)),
-            chunk(b"IDAT", zlib.compress(unfiltered_rows.data, 1)),
+            chunk(b"IDAT", b"".join(rows) + packer.flush()),
             chunk(b"IEND", b""),
         ]
     )
@@ -90,15 +93,11 @@ def render(
 ) -> tuple[bytes, bytes]:
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
-        canvas = Canvas(size, dpi=DPI, layout="constrained")
-        raster = FigureCanvasAgg(canvas)
+        canvas = Canvas(size, dpi=POINTS, layout="constrained")
+        surface = Surface(canvas, DPI)
         draw(canvas)
         if simulated:
             canvas.suptitle("Simulated data", x=0.99, ha="right", fontsize=8, color=COLOURS[1])
         _lay_out(canvas)
-        raster.draw()
-        svg = io.BytesIO()
-        with ThreadPoolExecutor() as pool:
-            png = pool.submit(_png, np.asarray(raster.buffer_rgba()))
-            FigureCanvasSVG(canvas).print_svg(svg, metadata={"Date": None, "Creator": None})
-    return svg.getvalue(), png.result()
+        svg, pixels = surface.pictures()
+    return svg, _png(pixels)
