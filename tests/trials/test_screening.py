@@ -1,6 +1,6 @@
 """A cohort's screening funnel, from held-out scores made here. The people are simulated."""
 
-from dataclasses import astuple, replace
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
@@ -12,36 +12,31 @@ from sklearn.metrics import roc_auc_score
 from prodroma import ProdromaError
 from prodroma.expressions.values import Values
 from prodroma.trials import funnel_search, sizing
-from prodroma.trials.candidates import Candidates, Pilot
+from prodroma.trials.candidates import Candidates
 from prodroma.trials.funnel import PLAIN
 from prodroma.trials.funnel_search import FunnelSearch
 from prodroma.trials.options import FunnelOptions, Trial
-from prodroma.trials.screening import Approached, Screening
-from prodroma.validation.out_of_fold import OutOfFold
+from prodroma.trials.screening import Screening
 
-from support import open_cohort
+from trials.pilot import (
+    AMYLOID,
+    APPROACHED,
+    BLOOD,
+    PROGNOSIS,
+    RISKS,
+    SCORE,
+    SLOPE,
+    TRIAL,
+    WALK,
+    YEARS,
+    N,
+    effect,
+    held_out,
+    pilot_of,
+    simulated_cohort,
+)
 
-N, YEARS = 240, np.array([0, 1.5, 3])
-RNG = np.random.default_rng(0)
-AMYLOID, PROGNOSIS = RNG.random(N) < 0.6, RNG.normal(size=N)
-SLOPE = 0.2 + AMYLOID * (1 + 0.4 * PROGNOSIS) + RNG.normal(0, 0.7, N)
-SCORE = RNG.normal(9, 2, (N, 1)) + np.outer(SLOPE, YEARS) + RNG.normal(0, 0.5, (N, 3))
-BLOOD, RISKS = RNG.normal(10 - 3 * AMYLOID, 1.5), RNG.normal(AMYLOID, 1, (2, N))
-WALK = np.where(np.arange(N) % 8 == 0, np.nan, RNG.normal(AMYLOID))
-APPROACHED = Approached(np.arange(N), AMYLOID, RISKS)
-TRIAL = {"endpoint": "score", "visits": (0, 1.5, 3), "analysis": "ancova"}
-
-
-@pytest.fixture(scope="module")
-def cohort():
-    people = {"id": np.arange(N), "amyloid": np.where(AMYLOID, "positive", "negative")}
-    people = pd.DataFrame(people | {"blood": BLOOD, "walk": WALK, "rate": SLOPE})
-    return open_cohort(
-        pd.concat(
-            people.assign(years=years, score=score, falling=-score)
-            for years, score in zip(YEARS, SCORE.T, strict=True)
-        )
-    )
+cohort = pytest.fixture(simulated_cohort, scope="module", name="cohort")
 
 
 def screening_of(cohort, approached=APPROACHED, conditions=(), **options):
@@ -49,21 +44,7 @@ def screening_of(cohort, approached=APPROACHED, conditions=(), **options):
 
 
 def candidates_of(cohort, outcome=None, **keys):
-    pilot = Pilot(
-        members=AMYLOID,
-        conditions=(),
-        predictors=(),
-        outcome_text="it",
-        outcome=outcome,
-        approached=APPROACHED,
-    )
-    return Candidates(Trial(**TRIAL | keys), cohort, pilot, 0)
-
-
-def held_out():
-    scores = PROGNOSIS[AMYLOID]
-    held = OutOfFold.fixed(np.flatnonzero(AMYLOID), scores, scores, np.zeros(1))
-    return replace(held, ranks=(stats.rankdata(scores)[None] - 0.5) / scores.size)
+    return Candidates(Trial(**TRIAL | keys), cohort, pilot_of(outcome), 0)
 
 
 def search_of(cohort, inflation=1.3, followed=False, **options):
@@ -79,12 +60,6 @@ def search_of(cohort, inflation=1.3, followed=False, **options):
         inflation,
         0,
     )
-
-
-def effect(scores):
-    """Of 25% slowing, by ANCOVA."""
-    left = np.linalg.det(np.cov(scores[:, ::2].T)) / scores[:, 0].var(ddof=1)
-    return 0.25 * (scores[:, 2] - scores[:, 0]).mean() / left**0.5
 
 
 def test_the_direction_of_decline_and_the_ageing_slope_are_the_cohorts(cohort):
@@ -192,7 +167,7 @@ def test_effects_are_smoothed_over_the_shares_and_sizes_allow_for_dilution(cohor
 
 
 def test_a_bootstrap_sample_is_analysed_as_the_cohort_is(cohort, monkeypatch):
-    counts = 1.0 * RNG.integers(0, 3, (1, N))
+    counts = 1.0 * np.random.default_rng(0).integers(0, 3, (1, N))
     monkeypatch.setattr(funnel_search, "bootstrap", lambda *_: counts)
     monkeypatch.setattr(funnel_search, "DRAWS", 1)
     search = search_of(cohort)
