@@ -1,4 +1,4 @@
-"""The default model's AUC beside its peers', on the same folds.
+"""The default model beside its peers, on the same folds: AUC, R² or concordance.
 
 Needs R, the shared data and LightGBM. `tune` is the half on which the default was tuned. The peers
 take most of the time, so a file may be named in which their results are kept.
@@ -9,13 +9,14 @@ python benchmarks/default_model.py [report | tune] [PEERS.json]
 import json
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from default_peers import PEERS
 from default_tables import real_tables, simulated_tables
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import r2_score, roc_auc_score
 
 from prodroma.outcomes.catalogue import KINDS
 from prodroma.study.procedures import learners_for, procedure_for
@@ -40,47 +41,70 @@ def procedure_of(data, **model):
     return procedure if study.model.learners else sized(procedure, data)
 
 
+def score(task, y, predicted):
+    if task == "number":
+        return r2_score(y, predicted)
+    if task == "survival":
+        is_pair = (y[:, :1] < y[:, 0]) & (y[:, 1:] == 1)
+        return (np.sign(predicted[:, None] - predicted)[is_pair].mean() + 1) / 2
+    return roc_auc_score(y, predicted, multi_class="ovo")
+
+
+def dataset_of(table, rows=slice(None)):
+    y = table.y[rows]
+    if table.task == "survival":
+        return replace(Dataset.plain(table.x[rows], y[:, 0], table.task), event=y[:, 1].copy())
+    classes = tuple(map(str, np.unique(y))) if table.task in ("classes", "ordered") else ()
+    return replace(Dataset.plain(table.x[rows], y, table.task), classes=classes)
+
+
 def of_default(table):
-    data = Dataset.plain(table.x, table.y)
-    trained_on = table.folds[0][0]
-    procedure = procedure_of(Dataset.plain(table.x[trained_on], table.y[trained_on]))
-    aucs, printable = [], []
+    data, procedure = dataset_of(table), procedure_of(dataset_of(table, table.folds[0][0]))
+    printable = {each.name for each in procedure.learners if each.is_coefficients}
+    found = []
     for seed, (_, test) in enumerate(table.folds):
         result = validate_fold(procedure, data, test, seed)
-        aucs.append(roc_auc_score(table.y[test], result.predictions))
-        printable.append(not {"boost", "extra_trees"} & set(result.choice.learners))
-    return {"default": np.mean(aucs), "coefficients": np.mean(printable)}
+        own = score(table.task, table.y[test], result.predictions.T)
+        found.append((own, printable.issuperset(result.choice.learners)))
+    return dict(zip(("default", "coefficients"), np.mean(found, axis=0), strict=True))
 
 
 def of_peers(table):
-    x, y = table.x, table.y
+    task, x, y = table.task, table.x, table.y
     with warnings.catch_warnings(action="ignore"):
         return {
-            name: np.mean([roc_auc_score(y[b], peer(x[a], y[a], x[b])) for a, b in table.folds])
+            name: np.mean([score(task, y[b], peer(task, x[a], y[a], x[b])) for a, b in table.folds])
             for name, peer in PEERS.items()
         }
 
 
+def print_means(title, found):
+    ranks = found[RANKED].rank(axis=1, ascending=False).mean()
+    means = found.mean(numeric_only=True)
+    cells = [f"{means[name]:.3f} ({ranks[name]:.2f})" for name in RANKED]
+    last = f"{means['plain']:.3f}", f"{means['coefficients']:.0%}"
+    print_row(f"{title} ({len(found)})", *cells, *last)
+
+
 def main(half="report", kept=None):
     peers = json.loads(Path(kept).read_text()) if kept and Path(kept).exists() else {}
-    columns, rows = [*RANKED, "logistic", "coefficients"], []
+    columns, rows = [*RANKED, "plain", "coefficients"], []
     print_heading("Real table", *columns)
     for table in (each for each in (*real_tables(), *simulated_tables()) if each.half == half):
-        if table.name not in peers:
-            peers[table.name] = of_peers(table)
-        rows.append({"family": table.family} | of_default(table) | peers[table.name])
+        if (name := f"{table.name}, {table.task}") not in peers:
+            peers[name] = of_peers(table)
+        kind = table.task.replace("ordered", "classes")
+        rows.append({"kind": kind, "family": table.family} | of_default(table) | peers[name])
         if table.family == "real":
-            print_row(table.name, *(f"{rows[-1][column]:.3f}" for column in columns))
+            print_row(name, *(f"{rows[-1][column]:.3f}" for column in columns))
     if kept:
         Path(kept).write_text(json.dumps(peers))
-    found = pd.DataFrame(rows).set_index("family")
-    ranks = found[RANKED].rank(axis=1, ascending=False)
-    print_heading("Mean AUC (rank)", *columns)
-    for family in [*found.index.unique(), "all"]:
-        own = found.index == family if family != "all" else slice(None)
-        means, places = found[own].mean(), ranks[own].mean()
-        cells = [f"{means[name]:.3f} ({places[name]:.2f})" for name in RANKED]
-        print_row(family, *cells, f"{means['logistic']:.3f}", f"{means['coefficients']:.0%}")
+    found = pd.DataFrame(rows)
+    print_heading("Mean score (rank)", *columns)
+    for keys in (["kind", "family"], ["kind"], ["family"]):
+        for names, own in found.groupby(keys):
+            print_means(", ".join(names), own)
+    print_means("all", found)
 
 
 if __name__ == "__main__":

@@ -87,7 +87,7 @@ def long():
         test = held_out(data, 0)
         ours, predicted = of_a_fold(data, 2)
         rest = np.delete(table, test, axis=0), np.delete(y, test), table[test]
-        theirs, its = cpu_seconds(lambda rest=rest: lightgbm(*rest))
+        theirs, its = cpu_seconds(lambda rest=rest: lightgbm("binary", *rest))
         aucs = (roc_auc_score(y[test], each) for each in (predicted, its))
         print_row(title, ours, theirs, theirs / ours, *aucs)
 

@@ -1,30 +1,106 @@
-# Writes small clinical tables of R's packages into a folder, each with a yes/no outcome `y`.
+# Writes small clinical tables of R's packages into a folder, as COHORT.KIND.csv. The outcome is
+# `y`, with `event` if it is a time.
 # Rscript benchmarks/default_tables.R FOLDER AL.rda
 arguments <- commandArgs(TRUE)
-save <- function(name, table, y, without) {
-  table <- cbind(y = as.integer(y), table[setdiff(names(table), without)])
-  write.csv(table[!is.na(y), ], file.path(arguments[1], paste0(name, ".csv")), row.names = FALSE)
+of <- function(package, name) get(data(list = name, package = package, envir = environment()))
+cohort <- function(name, table, without = NULL) {
+  name <<- name
+  d <<- table
+  predictors <<- setdiff(names(table), without)
 }
-# Whether the event came by then; unknown for those censored before.
-by_then <- function(time, event, horizon) ifelse(time > horizon, FALSE, ifelse(event, TRUE, NA))
+save <- function(kind, y, without = NULL, event = NULL) {
+  table <- cbind(y = as.numeric(y), d[setdiff(predictors, without)])
+  table$event <- event
+  path <- file.path(arguments[1], paste(name, kind, "csv", sep = "."))
+  write.csv(table[!is.na(y), ], path, row.names = FALSE)
+}
+# As a time, and as whether the event came by the horizon: unknown for those censored before.
+save_times <- function(time, event, horizon = NULL) {
+  save("survival", time, event = as.integer(event))
+  if (length(horizon)) save("binary", ifelse(time > horizon, FALSE, ifelse(event, TRUE, NA)))
+}
+some <- function(table) table[seq(1, nrow(table), length.out = 800), ]
 
 load(arguments[2])
-save("washu", AL, AL$group != "D-", "group")
-d <- rbind(MASS::Pima.tr2, MASS::Pima.te); save("pima", d, d$type == "Yes", "type")
-d <- MASS::birthwt; d$race <- letters[d$race]; save("birthwt", d, d$low, c("low", "bwt"))
-d <- MASS::biopsy; save("biopsy", d, d$class == "malignant", c("ID", "class"))
-d <- MASS::Melanoma
-save("melanoma", d, by_then(d$time, d$status == 1, 1826), c("time", "status"))
-d <- survival::pbc[1:312, ]
-save("pbc", d, by_then(d$time, d$status == 2, 1826), c("id", "time", "status"))
-d <- survival::lung
-save("lung", d, by_then(d$time, d$status == 2, 365), c("inst", "time", "status"))
-d <- subset(survival::colon, etype == 1)
-save("colon", d, by_then(d$time, d$status == 1, 1095), c("id", "study", "time", "status", "etype"))
-d <- survival::gbsg
-save("gbsg", d, by_then(d$rfstime, d$status == 1, 1095), c("pid", "rfstime", "status"))
-d <- survival::veteran; save("veteran", d, by_then(d$time, d$status == 1, 90), c("time", "status"))
-d <- survival::mgus2
-save("mgus", d, by_then(d$futime, d$death == 1, 60), c("id", "ptime", "pstat", "futime", "death"))
-d <- rpart::kyphosis; save("kyphosis", d, d$Kyphosis == "present", "Kyphosis")
-d <- rpart::stagec; save("stagec", d, d$pgstat, c("pgtime", "pgstat"))
+cohort("washu", AL, "group")
+save("binary", d$group != "D-")
+save("ordered", d$group)
+save("number", d$zboston, c("zboston", "FACTOR1", "ktemp", "kpar", "kfront"))
+
+cohort("pima", rbind(MASS::Pima.tr2, MASS::Pima.te), "type")
+save("binary", d$type == "Yes")
+save("number", d$glu, "glu")
+cohort("birthwt", transform(MASS::birthwt, race = letters[race]), c("low", "bwt"))
+save("binary", d$low)
+save("number", d$bwt)
+cohort("biopsy", MASS::biopsy, c("ID", "class"))
+save("binary", d$class == "malignant")
+cohort("melanoma", MASS::Melanoma, c("time", "status"))
+save_times(d$time, d$status == 1, 1826)
+save("number", log(d$thickness), "thickness")
+
+cohort("pbc", survival::pbc[1:312, ], c("id", "time", "status"))
+save_times(d$time, d$status == 2, 1826)
+save("number", d$albumin, "albumin")
+save("ordered", d$stage, "stage")
+cohort("lung", survival::lung, c("inst", "time", "status"))
+save_times(d$time, d$status == 2, 365)
+save("number", d$pat.karno, "pat.karno")
+save("ordered", pmin(d$ph.ecog, 2), c("ph.ecog", "ph.karno"))
+cohort("colon", subset(survival::colon, etype == 1), c("id", "study", "time", "status", "etype"))
+save_times(d$time, d$status == 1, 1095)
+save("ordered", d$differ, "differ")
+cohort("gbsg", survival::gbsg, c("pid", "rfstime", "status"))
+save_times(d$rfstime, d$status == 1, 1095)
+save("number", log1p(d$pgr), "pgr")
+save("ordered", d$grade, "grade")
+cohort("veteran", survival::veteran, c("time", "status"))
+save_times(d$time, d$status == 1, 90)
+save("classes", d$celltype, "celltype")
+cohort("mgus", survival::mgus2, c("id", "ptime", "pstat", "futime", "death"))
+save_times(d$futime, d$death == 1, 60)
+save("number", d$hgb, "hgb")
+cohort("rotterdam", some(survival::rotterdam), c("pid", "rtime", "recur", "dtime", "death"))
+save_times(d$dtime, d$death == 1, 1826)
+save("ordered", d$size, "size")
+cohort("flchain", some(survival::flchain), c("futime", "death", "chapter"))
+save_times(d$futime + 1, d$death == 1, 3652)
+save("number", log(d$creatinine), "creatinine")
+cohort("transplant", survival::transplant, c("futime", "event"))
+save("classes", d$event)
+
+cohort("kyphosis", rpart::kyphosis, "Kyphosis")
+save("binary", d$Kyphosis == "present")
+cohort("stagec", rpart::stagec, c("pgtime", "pgstat"))
+save("binary", d$pgstat)
+save_times(d$pgtime, d$pgstat == 1)
+cohort("urine", boot::urine, "r")
+save("binary", d$r)
+save("number", d$calc, "calc")
+cohort("nodal", boot::nodal, c("m", "r"))
+save("binary", d$r)
+cohort("asah", transform(of("pROC", "aSAH"), wfns = as.integer(wfns)), c("gos6", "outcome"))
+save("binary", d$outcome == "Poor")
+save("ordered", c(1, 1, 2, 2, 3)[d$gos6])
+cohort("dystrophy", of("ipred", "dystrophy"), c("OBS", "HospID", "M", "Y", "Class"))
+save("binary", d$Class == "carrier")
+save("number", d$LD, "LD")
+cohort("glaucoma", of("TH.data", "GlaucomaM"), "Class")
+save("binary", d$Class == "glaucoma")
+cohort("wpbc", of("TH.data", "wpbc"), c("status", "time"))
+save_times(d$time, d$status == "R", 24)
+save("number", log(d$tsize), "tsize")
+cohort("bodyfat", of("TH.data", "bodyfat"), "DEXfat")
+save("number", d$DEXfat)
+cohort("mammography", of("TH.data", "mammoexp"), "ME")
+save("classes", d$ME)
+cohort("diabetes", of("Publish", "Diabetes")[2:19], c("glyhb", "bp.2s", "bp.2d"))
+save("binary", d$glyhb > 7, "stab.glu")
+save("number", d$glyhb)
+save("classes", factor(d$frame, c("small", "medium", "large")), "frame")
+cohort("trace", of("timereg", "sTRACE"), c("no", "status", "time"))
+save_times(d$time, d$status > 0, 3)
+save("number", d$wmi, "wmi")
+cohort("uis", of("quantreg", "uis")[2:12], c("TIME", "CENSOR"))
+save_times(d$TIME, d$CENSOR == 1, 180)
+save("classes", d$IV, c("IV", "LEN.T"))
