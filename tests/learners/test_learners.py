@@ -253,7 +253,8 @@ def test_stopping_at_a_settled_vote_changes_no_class():
     sample, x, _ = split(6)
     forest = LEARNERS["ranger"]()
     early, whole = (
-        forest.predict_grid(sample, forest.grid(sample), x, 0, flag) for flag in (True, False)
+        predict(sample, forest.grid(sample), x, 0)
+        for predict in (forest.predict_calls, forest.predict_grid)
     )
     assert np.array_equal(early > 0.5, whole > 0.5) and not np.array_equal(early, whole)
 

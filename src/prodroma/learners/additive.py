@@ -109,13 +109,6 @@ class Additive(Learner):
         design, path = self._path(sample, [setting])
         return Shaped(design, sample.family.line(path[0]))
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         design, path = self._path(sample, grid)
         return sample.family.predict_path(sample, path, design.apply(x))

@@ -139,20 +139,18 @@ class Learner(ABC):
     @abstractmethod
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Predictor: ...
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         """What `fit` would predict for `x` under each setting, as (settings, rows).
 
-        Learners override this to share work across the grid. With `classes_only`, a score need
-        only be near its value and on the right side of a half.
+        Learners override this to share work across the grid.
         """
         return np.array([self.fit(sample, setting, seed).predict(x) for setting in grid])
+
+    def predict_calls(
+        self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int
+    ) -> Floats:
+        """Likewise, but a score need only be near its value and on the right side of a half."""
+        return self.predict_grid(sample, grid, x, seed)
 
     def looks_at(self, sample: Sample) -> Ints:
         """The columns that a fit may use."""

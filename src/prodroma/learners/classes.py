@@ -59,14 +59,7 @@ class ClassForest(RandomForest):
         forests = (RandomForest().fit(each, setting, seed) for each in _questions(sample))
         return ClassTrees(tuple(forests), sample.family.ordered)
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         votes = [RandomForest().predict_grid(each, grid, x, seed) for each in _questions(sample)]
         return _shares(np.stack(votes, axis=1), sample.family.ordered)
 

@@ -104,14 +104,7 @@ class FactorDiscriminant(Learner):
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Linear:
         return self._rules(sample, [setting])[0]
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         return np.array([rule.predict(x) for rule in self._rules(sample, grid)])
 
     def _rules(self, sample: Sample, grid: Sequence[Setting]) -> list[Linear]:

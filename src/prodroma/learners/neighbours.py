@@ -97,14 +97,7 @@ class NearestNeighbours(Learner):
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Neighbours:
         return Neighbours(sample.x, sample.y, sample.weight, setting["k"])
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         return _votes(
             sample.x, sample.y, sample.weight, x, np.array([setting["k"] for setting in grid])
         )

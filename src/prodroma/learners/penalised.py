@@ -33,14 +33,7 @@ class ElasticNet(Learner):
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Linear | ClassLinear:
         return sample.family.line(self.path(sample, [setting], False)[0])
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         return sample.family.predict_path(sample, self.path(sample, grid, len(grid) > 1), x)
 
     def path(self, sample: Sample, grid: Sequence[Setting], roughly: bool) -> Floats:

@@ -20,12 +20,5 @@ class Regression(Learner):
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Linear | ClassLinear:
         return sample.family.regress(sample)
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         return sample.family.predict_path(sample, sample.family.coefficients(sample)[None], x)

@@ -198,14 +198,7 @@ class RadialSvm(Learner):
         support, solutions = self._machines(sample, [setting])
         return KernelMachine(support, solutions[0], *_kernel_of(setting))
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         margins = np.empty((len(grid), x.shape[1]))
         for group in sharing(grid, "C"):
             group.sort(key=lambda position: grid[position]["C"])

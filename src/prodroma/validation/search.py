@@ -117,17 +117,16 @@ class Search:
             for arm in running:
                 if arm.learner.has_out_of_bag(fold.view(arm.view)[0]):
                     self._from_bag(arm, arm.raced)
-        classes_only = self.criterion is ACCURACY
+        only_calls = self.criterion is ACCURACY
         for number, inner in enumerate(fold.inner):
             people = np.flatnonzero(fold.inner_of == number)
             for arm in running:
                 if not arm.from_bag:
                     sample, x = inner.view(arm.view)
                     learner = arm.learner if len(x) else _INTERCEPT
-                    scores = learner.predict_grid(
-                        sample, arm.raced if racing else arm.grid, x, inner.seed, classes_only
-                    )
-                    arm.held_out[..., people] = scores
+                    predict = learner.predict_calls if only_calls else learner.predict_grid
+                    grid = arm.raced if racing else arm.grid
+                    arm.held_out[..., people] = predict(sample, grid, x, inner.seed)
             inner.forget_views()
             seen = np.flatnonzero(fold.inner_of <= number)
             if len(running) > 1 and number + 1 >= FIRST_LAP * len(fold.inner):

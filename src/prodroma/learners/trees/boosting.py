@@ -148,14 +148,7 @@ class _Booster(Learner):
         )
         return Trees.from_kept(kept, schedule.start, sample.family.link)
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         scores = np.empty((len(grid), x.shape[1]))
         x_all = np.concatenate([sample.x, x], axis=1)
         for group in sharing(grid, self.rounds):

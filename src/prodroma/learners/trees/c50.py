@@ -232,14 +232,7 @@ class C50(Learner):
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Rules:
         return Rules(self._members(sample, setting, setting["trials"]))
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         scores = np.empty((len(grid), x.shape[1]))
         for group in sharing(grid, "trials"):
             trials = [grid[position]["trials"] for position in group]

@@ -105,12 +105,5 @@ class PrunedTree(Learner):
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Trees:
         return Trees.from_kept(self._run(sample, np.empty((len(sample.x), 0)), [setting["cp"]])[1])
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         return self._run(sample, x, [setting["cp"] for setting in grid])[0]

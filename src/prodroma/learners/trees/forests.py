@@ -136,16 +136,13 @@ class RandomForest(Learner):
         kept[kept[:, 1] < 0, 2] /= setting["trees"]
         return Trees.from_kept(kept)
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
+        return np.array([self._run(sample, setting, x, PREDICT, seed)[0] for setting in grid])
+
+    def predict_calls(
+        self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int
     ) -> Floats:
-        purpose = SETTLE_VOTES if classes_only else PREDICT
-        return np.array([self._run(sample, setting, x, purpose, seed)[0] for setting in grid])
+        return np.array([self._run(sample, setting, x, SETTLE_VOTES, seed)[0] for setting in grid])
 
     def has_out_of_bag(self, sample: Sample) -> bool:
         return True

@@ -59,14 +59,7 @@ class _Screened(Learner):
         assert isinstance(trees, Trees)
         return replace(trees, columns=columns[trees.columns])
 
-    def predict_grid(
-        self,
-        sample: Sample,
-        grid: Sequence[Setting],
-        x: Floats,
-        seed: int,
-        classes_only: bool = False,
-    ) -> Floats:
+    def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         columns, narrow = self._narrowed(sample)
         return self.method.predict_grid(narrow, grid, x[columns], seed)
 
