@@ -187,6 +187,8 @@ class Mutation:
 
     def pytest_runtestloop(self, session):
         items = session.items
+        if session.testsfailed:
+            raise SystemExit("Some of the tests could not be collected.")
         if failed := self.run(items, traced=True):
             raise SystemExit(f"{failed.nodeid} fails without any mutant.")
         if self.in_fork(sorted(items, key=self.cost), lambda: None) != PASSED:

@@ -17,7 +17,7 @@ from prodroma.trials.results import Checked, Rejections
 from prodroma.trials.run_start import RunStart
 from prodroma.trials.simulation import Simulator
 
-from trials.pilot import (
+from pilot_cohort import (
     AMYLOID,
     APPROACHED,
     SCORE,

@@ -18,7 +18,7 @@ from prodroma.trials.funnel_search import FunnelSearch
 from prodroma.trials.options import FunnelOptions, Trial
 from prodroma.trials.screening import Screening
 
-from trials.pilot import (
+from pilot_cohort import (
     AMYLOID,
     APPROACHED,
     BLOOD,
