@@ -56,8 +56,11 @@ class PatternSums(NamedTuple):
 
 
 def _invertible(matrices: Floats) -> Floats:
-    """So that one trial without information cannot stop the batch."""
-    return matrices + 1e-12 * (1 + np.abs(matrices)) * np.eye(matrices.shape[-1])
+    """So that one trial without information cannot stop the batch.
+
+    The ridge is relative, since the information of a volume in mm³ is tiny in itself.
+    """
+    return matrices + 1e-12 * np.where(matrices, matrices, 1) * np.eye(matrices.shape[-1])
 
 
 class _Trials:
