@@ -1,8 +1,12 @@
 """What the known predictors say of the missing ones, taking them all as jointly normal."""
 
-import numpy as np
+from collections.abc import Iterator
+from functools import cache
 
-from prodroma.arrays import Flags, Floats
+import numpy as np
+from scipy.special import ndtri
+
+from prodroma.arrays import Flags, Floats, Ints
 from prodroma.compiled import kernel
 from prodroma.stats.linear_algebra import factorise, invert, solve
 
@@ -12,6 +16,8 @@ LEAST_SHRINKAGE = 0.02
 CELLS_AT_ONCE = 1 << 22
 # Of the EM algorithm: its rounds, the change in SDs at which it ends, and its work for each cell.
 MOST_ROUNDS, SETTLED, MOST_WORK = 30, 0.005, 2000
+# How many plausible values stand for a missing one.
+DRAWS = 32
 
 
 def _related(standard: Floats, pairs: Floats, least_apart: int) -> Flags:
@@ -93,6 +99,15 @@ def fit_normal(standard: Floats, least_apart: int) -> tuple[Floats, Floats]:
     return mean, covariance
 
 
+def _alike(missing: Flags) -> Iterator[tuple[Ints, Ints]]:
+    """Rows that lack equally many columns, and those columns as (rows, count)."""
+    counts = missing.sum(axis=0)
+    for count in np.unique(counts[counts > 0]):
+        alike = np.flatnonzero(counts == count)
+        for rows in np.array_split(alike, 1 + alike.size * count**2 // CELLS_AT_ONCE):
+            yield rows, np.nonzero(missing[:, rows].T)[1].reshape(-1, count)
+
+
 def expected_values(standard: Floats, covariance: Floats, slopes: Floats) -> tuple[Floats, Floats]:
     """The columns with each NaN at its conditional mean, and each row's variance of slopes @ x.
 
@@ -100,14 +115,39 @@ def expected_values(standard: Floats, covariance: Floats, slopes: Floats) -> tup
     """
     missing = np.isnan(standard)
     filled, variance = np.where(missing, 0, standard), np.zeros(standard.shape[1])
-    precision, counts = np.linalg.inv(covariance), missing.sum(axis=0)
+    precision = np.linalg.inv(covariance)
     pulls = precision @ filled
-    for count in np.unique(counts[counts > 0]):
-        alike = np.flatnonzero(counts == count)
-        for rows in np.array_split(alike, 1 + alike.size * count**2 // CELLS_AT_ONCE):
-            lacking = np.nonzero(missing[:, rows].T)[1].reshape(-1, count)
-            sides = np.stack([-pulls[lacking, rows[:, None]], slopes[lacking]], axis=-1)
-            solved = np.linalg.solve(precision[lacking[:, :, None], lacking[:, None, :]], sides)
-            filled[lacking, rows[:, None]] = solved[..., 0]
-            variance[rows] = (slopes[lacking] * solved[..., 1]).sum(axis=1)
+    for rows, lacking in _alike(missing):
+        sides = np.stack([-pulls[lacking, rows[:, None]], slopes[lacking]], axis=-1)
+        solved = np.linalg.solve(precision[lacking[:, :, None], lacking[:, None, :]], sides)
+        filled[lacking, rows[:, None]] = solved[..., 0]
+        variance[rows] = (slopes[lacking] * solved[..., 1]).sum(axis=1)
     return filled, variance
+
+
+@cache
+def _normal_points(count: int) -> Floats:
+    """As (count, DRAWS), in opposite pairs. Up to DRAWS / 2 rows are exactly uncorrelated.
+
+    The first has evenly spaced quantiles. NumPy promises that `RandomState` never changes.
+    """
+    half, rng, blocks = DRAWS // 2, np.random.RandomState(0), []
+    quantiles = ndtri(0.5 + (np.arange(half) + 0.5) / DRAWS)
+    for _ in range(0, count, half):
+        shuffled = [rng.permutation(quantiles) * rng.choice([-1, 1], half) for _ in range(half)]
+        blocks.append(np.linalg.qr(np.transpose(shuffled))[0].T * np.sqrt(half))
+    points = np.vstack(blocks)[:count]
+    return np.hstack([points, -points])
+
+
+def conditional_draws(standard: Floats, precision: Floats) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """Rows, the columns that they lack, and values for those as (rows, count, DRAWS).
+
+    Nothing is random: the same known values always get the same draws.
+    """
+    missing = np.isnan(standard)
+    pulls = precision @ np.where(missing, 0, standard)
+    for rows, lacking in _alike(missing):
+        doubt = np.linalg.inv(precision[lacking[:, :, None], lacking[:, None, :]])
+        means = doubt @ -pulls[lacking, rows[:, None]][..., None]
+        yield rows, lacking, means + np.linalg.cholesky(doubt) @ _normal_points(lacking.shape[1])

@@ -10,8 +10,9 @@ import numpy as np
 
 from prodroma.arrays import Floats, Ints, StoredFloats, StoredInts
 from prodroma.compiled import kernel
+from prodroma.learners.curves import SKEWED
 from prodroma.learners.terms import Expansion
-from prodroma.stats.missing import expectation, expected_values, fit_normal
+from prodroma.stats.missing import DRAWS, conditional_draws, expectation, expected_values, fit_normal
 from prodroma.validation.dataset import Dataset
 
 Impute = Literal["regression", "mean"]
@@ -19,6 +20,8 @@ Impute = Literal["regression", "mean"]
 LEAST_APART = 5
 # A model file holds the square of the columns that are imputed from each other.
 MOST_RELATED, PEOPLE_A_COLUMN = 200, 2
+# A skewed measure's plausible values average at least this share of its mean.
+LEAST_OF_MEAN = 0.1
 
 
 def can_relate(n_columns: int, n_people: int) -> bool:
@@ -85,6 +88,23 @@ class Scaling:
         return Scaling(self.centre[columns], self.scale[columns])
 
 
+def _skewed(x: Floats, standard: Floats) -> tuple[int, ...]:
+    """Columns that are never negative, are no flag, and have a long upper tail."""
+    known = np.maximum((~np.isnan(x)).sum(axis=1), 1)
+    zeroed = np.nan_to_num(standard)
+    squares = zeroed * zeroed
+    has_tail = (squares * zeroed).sum(axis=1) * np.sqrt(known) > SKEWED * squares.sum(axis=1) ** 1.5
+    is_measure = ~(x < 0).any(axis=1) & ((x > 0) & (x != 1)).any(axis=1)
+    return tuple(np.flatnonzero(has_tail & is_measure).tolist())
+
+
+def _as_lognormal(draws: Floats, overall: Floats) -> Floats:
+    """Rows of normal draws keep their mean, with an error in proportion to it."""
+    mean, spread = draws.mean(axis=1, keepdims=True), draws.std(axis=1, keepdims=True) + 1e-300
+    factors = np.exp(np.sqrt(np.log1p((spread / overall) ** 2)) * (draws - mean) / spread)
+    return np.maximum(mean, LEAST_OF_MEAN * overall) * factors / factors.mean(axis=1, keepdims=True)
+
+
 @dataclass(frozen=True, slots=True)
 class Imputer:
     """A missing value becomes its regression on the person's known ones.
@@ -95,14 +115,17 @@ class Imputer:
     scaling: Scaling
     correlation: StoredFloats
     method: Impute = "regression"
+    skewed: tuple[int, ...] = ()
 
     @classmethod
     def fit(cls, x: Floats, rows: Ints, method: Impute = "regression") -> Self:
         seen = Scaling.fit(x, rows)
-        mean, covariance = fit_normal(seen.keeping_gaps(x[:, rows]), LEAST_APART)
+        standard = seen.keeping_gaps(x[:, rows])
+        mean, covariance = fit_normal(standard, LEAST_APART)
         spread = np.sqrt(np.diag(covariance))
         scaling = Scaling(seen.centre + seen.scale * mean, seen.scale * spread)
-        return cls(scaling, (covariance / np.outer(spread, spread)).round(4), method)
+        correlation = (covariance / np.outer(spread, spread)).round(4)
+        return cls(scaling, correlation, method, _skewed(x[:, rows], standard))
 
     def fill(self, x: Floats, compiled: bool = False) -> Floats:
         """`compiled` is quicker, once numba is loaded."""
@@ -115,6 +138,19 @@ class Imputer:
             filled, _ = expected_values(standard, self.correlation, np.zeros(len(x)))
         return np.ascontiguousarray(np.where(gaps, self.scaling.restore(filled), x))
 
+    def plausible(self, x: Floats) -> Floats:
+        """As (columns, draws, people): each gap filled from what the person's other values allow."""
+        centre, scale = self.scaling.centre, self.scaling.scale
+        versions = np.repeat(x[:, None], DRAWS, axis=1)
+        is_skewed = np.isin(np.arange(len(x)), self.skewed) & (centre > 0)
+        precision = np.linalg.inv(self.correlation)
+        for people, lacking, standard in conditional_draws(self.scaling.keeping_gaps(x), precision):
+            draws = centre[lacking, None] + scale[lacking, None] * standard
+            if (some := is_skewed[lacking]).any():
+                draws[some] = _as_lognormal(draws[some], centre[lacking[some], None])
+            versions[lacking, :, people[:, None]] = draws
+        return versions
+
     def variance(self, x: Floats, per_unit: Floats) -> Floats:
         """For each person: by how much, squared, imputing errs in `per_unit @ x`."""
         slopes = per_unit * self.scaling.scale
@@ -125,7 +161,8 @@ class Imputer:
 
     def restricted(self, columns: Ints) -> "Imputer":
         among = self.correlation[np.ix_(columns, columns)]
-        return Imputer(self.scaling.restricted(columns), among, self.method)
+        skewed = tuple(np.flatnonzero(np.isin(columns, self.skewed)).tolist())
+        return Imputer(self.scaling.restricted(columns), among, self.method, skewed)
 
     def fits(self, size: int) -> bool:
         return (

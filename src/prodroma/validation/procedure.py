@@ -11,6 +11,7 @@ from prodroma.learners.catalogue import StoredPredictor
 from prodroma.learners.linear import ClassLinear, Linear
 from prodroma.stats.calibration import Recalibration
 from prodroma.stats.cutoffs import CutoffRule
+from prodroma.validation.gaps import averaged
 from prodroma.validation.hazards import Hazards
 from prodroma.validation.preparation import Impute, Imputer, Preparation, Reduction, Scaling
 from prodroma.validation.schemes.base import Scheme
@@ -73,6 +74,8 @@ class Pipeline:
     hazards: Hazards | None = None
     # It comes before the scaling, which covers the columns that it adds.
     preparation: Preparation = field(default_factory=Preparation)
+    # Whether a person with a gap gets the mean of their risks over its plausible values.
+    averages_gaps: bool = False
 
     @property
     def n_inputs(self) -> int:
@@ -91,6 +94,8 @@ class Pipeline:
 
     def predict(self, x: Floats) -> Floats:
         """With hazards, the risks as (horizons, rows)."""
+        if self.averages_gaps and self.preparation.imputer and np.isnan(x).any():
+            return averaged(self.predict, self.preparation.imputer, x)
         standard = self.standardise(x)
         score = self.score(standard)
         if self.hazards:
@@ -135,7 +140,8 @@ class Pipeline:
             for m in self.members
         )
         preparation = self.preparation.restricted(inputs, self.n_inputs)
-        return Pipeline(self.scaling.restricted(columns), members, self.hazards, preparation)
+        scaling = self.scaling.restricted(columns)
+        return replace(self, scaling=scaling, members=members, preparation=preparation)
 
     def imputing_by(self, imputer: Imputer | None) -> "Pipeline":
         return replace(self, preparation=replace(self.preparation, imputer=imputer))
