@@ -10,53 +10,153 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from prodroma.arrays import Flags, Floats, Ints
+from prodroma.compiled import kernel
+from prodroma.stats.linear_algebra import (
+    combine,
+    dot,
+    factorise,
+    solve,
+    solve_transposed,
+    weighted_gram,
+)
 
 DONORS = 5
 # How many values a person is offered when the outcome's own model weighs them.
 OFFERS = 20
 # Sweeps before the first table is kept, and between two, where several predictors have gaps.
 WARM_UP, APART = 8, 2
+# Half as many do where no predictor is missing for this share of people.
+FEW_GAPS = 0.1
+# The squares of the numbers of columns that predictors are imputed from add up to about this, and
+# those with most gaps get most. Van Buuren (section 6.3.2) finds 15 to 25 columns enough.
+MOST_WORK, LEAST_HELPERS = 60_000, 20
 RIDGE = 1e-5
 # With fewer donors in some group, everyone may borrow from anyone.
 LEAST_IN_A_GROUP = 15
+# In SDs of the predictor: so far apart, nobody is nearest to someone of another group.
+BETWEEN_GROUPS = 1000.0
 
 
+@kernel
 def _predicted(
-    others: Floats, values: Floats, donors: Flags, wanting: Flags, rng: np.random.Generator
+    others: Floats, values: Floats, donors: Ints, wanting: Ints, noise: Floats
 ) -> tuple[Floats, Floats]:
-    """For the donors by least squares, and for those wanting by a draw from the posterior."""
-    design = np.vstack([np.ones(donors.size), others - others.mean(axis=1, keepdims=True)])
-    theirs, values = design[:, donors], values / (values.std() or 1)
-    gram = theirs @ theirs.T
-    root = np.linalg.inv(np.linalg.cholesky(gram + np.diag(RIDGE * np.diag(gram) + RIDGE)))
-    slopes = values @ theirs.T @ root.T @ root
-    fitted = slopes @ theirs
-    freedom = max(values.shape[1] - len(design), 1)
-    spread = np.sqrt(((values - fitted) ** 2).sum(axis=1) / rng.chisquare(freedom))
-    drawn = slopes + spread[:, None] * (rng.normal(size=slopes.shape) @ root)
-    return fitted, drawn @ design[:, wanting]
+    """For the donors by least squares, and for those wanting by a draw from the posterior.
+
+    `noise` has a row for each of `values`, of normal draws over the root of a chi-squared one.
+    """
+    size = len(others) + 1
+    design, theirs = np.ones((size, donors.size)), np.ones((size, wanting.size))
+    for j in range(1, size):
+        column = others[j - 1]
+        for i in range(donors.size):
+            design[j, i] = column[np.uint64(donors[i])] - column[0]
+        for i in range(wanting.size):
+            theirs[j, i] = column[np.uint64(wanting[i])] - column[0]
+    factor, slopes = np.empty((size, size)), np.empty(size)
+    weighted_gram(design, np.ones(donors.size), factor)
+    for j in range(size):
+        factor[j, j] += RIDGE * (factor[j, j] + 1)
+    factorise(factor)
+    fitted, drawn = np.zeros(values.shape), np.zeros((len(values), wanting.size))
+    for k in range(len(values)):
+        for j in range(size):
+            slopes[j] = dot(design[j], values[k])
+        solve(factor, slopes)
+        combine(design, slopes, fitted[k], fitted[k])
+        squares = 0.0
+        for i in range(donors.size):
+            squares += (values[k, i] - fitted[k, i]) ** 2
+        solve_transposed(factor, noise[k])
+        for j in range(size):
+            slopes[j] += np.sqrt(squares) * noise[k, j]
+        combine(theirs, slopes, drawn[k], drawn[k])
+    return fitted, drawn
+
+
+def _regressed(
+    others: Floats, values: Floats, donors: Ints, wanting: Ints, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """`values` are the donors', in units of their SD."""
+    size = len(others) + 1
+    noise = rng.normal(size=(len(values), size))
+    noise /= np.sqrt(rng.chisquare(max(donors.size - size, 1), (len(values), 1)))
+    return _predicted(others, values, donors, wanting, noise)
+
+
+@kernel
+def _nearest_in_order(ordered: Floats, places: Ints, wanted: Floats, count: int) -> Ints:
+    """`places` are where the `wanted` would be inserted."""
+    nearest = np.empty((wanted.size, count), np.int64)
+    for i in range(wanted.size):
+        below, above = places[i] - 1, places[i]
+        for k in range(count):
+            if above == ordered.size or (
+                below >= 0 and wanted[i] - ordered[below] < ordered[above] - wanted[i]
+            ):
+                nearest[i, k] = below
+                below -= 1
+            else:
+                nearest[i, k] = above
+                above += 1
+    return nearest
 
 
 def _nearest(offered: Floats, wanted: Floats, count: int, rng: np.random.Generator) -> Ints:
     """As (wanted, count): for each column of `wanted`, the nearest columns of `offered`."""
-    size = offered.shape[1]
+    count = min(count, offered.shape[1])
     # Donors with the same prediction take turns.
-    offered = offered + 1e-7 * rng.normal(size=offered.shape)
-    wanted = wanted + 1e-7 * rng.normal(size=wanted.shape)
+    offered = offered + 1e-7 * rng.random(offered.shape)
+    wanted = wanted + 1e-7 * rng.random(wanted.shape)
     if len(offered) > 1:
         from scipy.spatial import KDTree
 
-        return KDTree(offered.T).query(wanted.T, range(1, min(count, size) + 1))[1]
-    order, width = np.argsort(offered[0]), min(2 * count, size)
-    first = np.clip(np.searchsorted(offered[0, order], wanted[0]) - count, 0, size - width)
-    near = order[first[:, None] + np.arange(width)]
-    closest = np.abs(offered[0, near] - wanted.T).argsort(axis=1)[:, :count]
-    return np.take_along_axis(near, closest, axis=1)
+        return KDTree(offered.T).query(wanted.T, range(1, count + 1))[1]
+    order = offered[0].argsort()
+    ordered = offered[0, order]
+    return order[_nearest_in_order(ordered, ordered.searchsorted(wanted[0]), wanted[0], count)]
 
 
-def _can_match_within(groups: Ints, known: Flags) -> bool:
-    donors = np.bincount(groups[known], minlength=groups.max() + 1)
-    return bool(donors[groups[~known]].min() >= LEAST_IN_A_GROUP)
+def _in_sds(values: Floats) -> Floats:
+    return np.ascontiguousarray((values - values.mean()) / (values.std() or 1))
+
+
+class _Incomplete:
+    """A predictor with gaps. Its columns are borrowed together."""
+
+    def __init__(self, x: Floats, own: Ints, groups: Ints) -> None:
+        is_lacking = np.isnan(x[own[0]])
+        self.donors, self.wanting = np.flatnonzero(~is_lacking), np.flatnonzero(is_lacking)
+        self.gaps, self.values = np.ix_(own, self.wanting), x[own][:, self.donors]
+        self.standard = _in_sds(self.values)
+        counts = np.bincount(groups[self.donors], minlength=groups.max() + 1)
+        is_grouped = counts[groups[self.wanting]].min() >= LEAST_IN_A_GROUP
+        apart = BETWEEN_GROUPS * groups if is_grouped else np.zeros(groups.size)
+        self.donors_apart, self.wanting_apart = apart[self.donors], apart[self.wanting]
+
+    def borrowed(self, others: Floats, rng: np.random.Generator) -> Floats:
+        offered, wanted = _regressed(others, self.standard, self.donors, self.wanting, rng)
+        # The donors are a sample too, so each sweep has a bootstrap of them.
+        pool = (self.donors.size * rng.random(self.donors.size)).astype(np.int64)
+        offered = (offered + self.donors_apart).take(pool, axis=1)
+        near = _nearest(offered, wanted + self.wanting_apart, DONORS, rng)
+        chosen = (near.shape[1] * rng.random(len(near))).astype(np.int64)
+        return self.values.take(pool[near[np.arange(len(near)), chosen]], axis=1)
+
+
+def _unit_rows(x: Floats) -> Floats:
+    centred = x - x.mean(axis=1, keepdims=True)
+    return centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-300)
+
+
+def _helpers(units: Floats, is_own: Flags, beside: Floats, share_of_gaps: float) -> Ints:
+    """The columns that a predictor is imputed from: all, or those most related to it or the outcome."""
+    others = np.flatnonzero(~is_own)
+    count = max(LEAST_HELPERS, int(np.sqrt(share_of_gaps * MOST_WORK)))
+    if others.size <= count:
+        return others
+    related = np.abs(units @ np.vstack([units[is_own], _unit_rows(beside)]).T).max(axis=1)
+    return others[np.argsort(-related[others])[:count]]
 
 
 def imputations(
@@ -68,35 +168,34 @@ def imputations(
 ) -> Iterator[Floats]:
     """Endless completed copies of `x`, which is (columns, rows) with NaN for missing.
 
-    A predictor's columns are borrowed together. `beside(table, predictor)` gives what else it is
-    predicted from, the outcome above all. People borrow within their `groups`, if those are large
-    enough, since a value's spread and skew may differ between them.
+    `beside(table, predictor)` gives what else a predictor is imputed from, the outcome above all.
+    People borrow within their `groups`, if those are large enough, since a value's spread and skew
+    may differ between them.
     """
-    gaps = np.isnan(x)
-    table, incomplete = np.nan_to_num(x), []
-    for predictor in np.unique(predictor_of[gaps.any(axis=1)]).tolist():
-        own = np.flatnonzero(predictor_of == predictor)
-        known = ~gaps[own[0]]
-        if known.any():
-            values = x[own][:, known]
-            table[np.ix_(own, ~known)] = rng.choice(values, (~known).sum(), axis=1)
-            incomplete.append((predictor, own, known, values, _can_match_within(groups, known)))
-    sweeps = WARM_UP
+    gaps, table = np.isnan(x), np.ascontiguousarray(np.nan_to_num(x))
+    incomplete = {
+        predictor: _Incomplete(x, np.flatnonzero(predictor_of == predictor), groups)
+        for predictor in np.unique(predictor_of[gaps.any(axis=1) & ~gaps.all(axis=1)]).tolist()
+    }
+    for each in incomplete.values():
+        table[each.gaps] = rng.choice(each.values, each.wanting.size, axis=1)
+    units, total = _unit_rows(table), sum(each.wanting.size for each in incomplete.values())
+    helpers = {
+        key: _helpers(units, predictor_of == key, beside(table, key), each.wanting.size / total)
+        for key, each in incomplete.items()
+    }
+    sweeps, apart = WARM_UP, APART
+    if len(incomplete) == 1:
+        sweeps, apart = 1, 1
+    elif gaps.mean(axis=1).max() < FEW_GAPS:
+        sweeps, apart = WARM_UP // 2, APART // 2
     while True:
-        for _ in range(sweeps if len(incomplete) > 1 else 1):
-            for predictor, own, known, values, is_grouped in incomplete:
-                others = np.vstack([table[predictor_of != predictor], beside(table, predictor)])
-                offered, wanted = _predicted(others, values, known, ~known, rng)
-                if is_grouped:
-                    far = 10 * (np.ptp(offered) + np.ptp(wanted) + 1) * groups
-                    offered, wanted = offered + far[known], wanted + far[~known]
-                # The donors are a sample too, so each sweep has a bootstrap of them.
-                pool = np.asarray(rng.integers(values.shape[1], size=values.shape[1]))
-                near = pool[_nearest(offered[:, pool], wanted, DONORS, rng)]
-                donors = near[np.arange(len(near)), rng.integers(near.shape[1], size=len(near))]
-                table[np.ix_(own, ~known)] = values[:, donors]
+        for _ in range(sweeps):
+            for predictor, each in incomplete.items():
+                others = np.concatenate([table[helpers[predictor]], beside(table, predictor)])
+                table[each.gaps] = each.borrowed(others, rng)
         yield table.copy()
-        sweeps = APART
+        sweeps = apart
 
 
 def make_compatible(
@@ -111,11 +210,11 @@ def make_compatible(
     `log_likelihood(x, people)` is of those people's outcomes, had they these values. Source:
     Bartlett et al. (2015), Statistical Methods in Medical Research 24:462.
     """
-    everyone = np.ones(table.shape[1], dtype=bool)
+    everyone = np.arange(table.shape[1])
     for predictor in np.unique(predictor_of[gaps.any(axis=1)]):
         own = predictor_of == predictor
-        people = np.flatnonzero(lacking := gaps[own.argmax()])
-        predicted = _predicted(table[~own], table[own], everyone, lacking, rng)
+        people = np.flatnonzero(gaps[own.argmax()])
+        predicted = _regressed(table[~own], _in_sds(table[own]), everyone, people, rng)
         near = _nearest(*predicted, OFFERS, rng)
         # The present value is on offer once, which keeps the draw true with so few offers.
         is_absent = (near != people[:, None]).all(axis=1)

@@ -36,9 +36,13 @@ def _steadied(covariance: Floats, related: Flags, shrinkage: float) -> Floats:
     spread = np.sqrt(np.where(np.diag(covariance) > 0, np.diag(covariance), 1))
     correlation = np.where(related, covariance / np.outer(spread, spread), 0)
     np.fill_diagonal(correlation, 1)
-    values, vectors = np.linalg.eigh(correlation)
-    values = (1 - shrinkage) * np.maximum(values, 0) + shrinkage
-    return (vectors * values) @ vectors.T * np.outer(spread, spread)
+    try:
+        np.linalg.cholesky(correlation)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(correlation)
+        correlation = (vectors * np.maximum(values, 0)) @ vectors.T
+    shrunk = (1 - shrinkage) * correlation + shrinkage * np.eye(spread.size)
+    return shrunk * np.outer(spread, spread)
 
 
 @kernel
