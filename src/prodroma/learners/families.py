@@ -15,7 +15,7 @@ from scipy.special import expit
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.learners.linear import ClassLinear, Linear, Link, class_probabilities, least_squares
 from prodroma.learners.screening import expected_events
-from prodroma.stats.calibration import NEARLY_CERTAIN
+from prodroma.stats.calibration import NEARLY_CERTAIN, log_odds
 from prodroma.stats.class_regression import ROUGHLY_SETTLED, ClassRegression
 from prodroma.stats.cox import fit_cox
 from prodroma.stats.elastic_net import elastic_net_path
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 Task = Literal["binary", "number", "survival", "classes", "ordered"]
 # Up to so many columns, a ridge is as quick by the lasso's kernel.
 FEW_COLUMNS = 16
+# From some rows' predictions, as (..., draws, rows), and those rows.
+Ratio = Callable[[Floats, Ints], Floats]
 
 
 class Family(ABC):
@@ -105,6 +107,14 @@ class Family(ABC):
         """A line's slopes, and each row's pull and curvature there, at a dispersion of 1."""
         raise NotImplementedError
 
+    @abstractmethod
+    def likelihood_ratio(self, sample: "Sample", fitted: Floats) -> Ratio:
+        """Of each row's outcome: under its `fitted` prediction, against a mixture of others."""
+
+    def moved(self, scores: Floats, before: Floats, after: Floats) -> Floats:
+        """By as much as other scores of the same people have moved."""
+        return scores + after - before
+
     def called_shares(self, scores: Callable[[], Floats], cutoffs: Floats) -> Floats:
         """The share of people who are given each call. Their scores take time to find."""
         return (scores() >= cutoffs[:, None]).mean(axis=1) if cutoffs.size else cutoffs
@@ -171,6 +181,16 @@ class Binomial(_Exponential):
         risk = expit(line[0] + line[1:] @ sample.x)
         return line[1:], sample.weight * (sample.y - risk), sample.weight * risk * (1 - risk)
 
+    def likelihood_ratio(self, sample: "Sample", fitted: Floats) -> Ratio:
+        def ratio(risks: Floats, rows: Ints) -> Floats:
+            own, mixed = np.abs(1 - sample.y[rows] - [fitted[rows], risks.mean(axis=0)])
+            return (own + NEARLY_CERTAIN) / (mixed + NEARLY_CERTAIN)
+
+        return ratio
+
+    def moved(self, scores: Floats, before: Floats, after: Floats) -> Floats:
+        return expit(log_odds(scores) + log_odds(after) - log_odds(before))
+
 
 class Gaussian(_Exponential):
     is_held_out_in_pairs = False
@@ -195,6 +215,17 @@ class Gaussian(_Exponential):
         weight, left = sample.weight, sample.y - (line[0] + line[1:] @ sample.x)
         spread = math.sqrt(weight @ left**2 / max(weight.sum() - line.size, 1)) + 1e-300
         return line[1:] / spread, weight * left / spread, weight
+
+    def likelihood_ratio(self, sample: "Sample", fitted: Floats) -> Ratio:
+        """Only the mixture's mean matters to least squares, so a straight line has ratios of 1."""
+        squares = (sample.y - fitted) ** 2
+
+        def ratio(numbers: Floats, rows: Ints) -> Floats:
+            variance = max(squares.mean(), squares[rows].mean(), 1e-300)
+            gain = (sample.y[rows] - numbers.mean(axis=0)) ** 2 - squares[rows]
+            return np.exp(np.minimum(gain / variance / 2, 30))
+
+        return ratio
 
 
 class Cox(Family):
@@ -230,6 +261,16 @@ class Cox(Family):
     def working(self, sample: "Sample", line: Floats) -> tuple[Floats, Floats, Floats]:
         happened, expected = self._events(sample, line[0] + line[1:] @ sample.x)
         return line[1:], sample.weight * (happened - expected), sample.weight * expected
+
+    def likelihood_ratio(self, sample: "Sample", fitted: Floats) -> Ratio:
+        happened, expected = self._events(sample, fitted)
+
+        def ratio(scores: Floats, rows: Ints) -> Floats:
+            change = np.clip(scores - fitted[rows], -30, 30)
+            gain = happened[rows] * change - expected[rows] * np.expm1(change)
+            return 1 / np.exp(gain.clip(-30, 30)).mean(axis=0)
+
+        return ratio
 
 
 class Multinomial(Family):
@@ -276,6 +317,14 @@ class Multinomial(Family):
         every = np.zeros((*predicted.shape[:-2], sample.n_classes, predicted.shape[-1]))
         every[..., self._present(sample), :] = predicted
         return every
+
+    def likelihood_ratio(self, sample: "Sample", fitted: Floats) -> Ratio:
+        def ratio(probabilities: Floats, rows: Ints) -> Floats:
+            y = sample.y[rows].astype(np.int64)
+            mixed = probabilities.mean(axis=1)[y, np.arange(y.size)]
+            return (fitted[y, rows] + NEARLY_CERTAIN) / (mixed + NEARLY_CERTAIN)
+
+        return ratio
 
     def answers(self, sample: "Sample") -> Flags:
         """Is it this class?"""

@@ -15,7 +15,6 @@ import numpy as np
 
 from prodroma.arrays import Floats, Ints
 from prodroma.learners.base import Sample
-from prodroma.learners.screening import expected_events
 from prodroma.stats.missing import DRAWS
 from prodroma.validation.preparation import Imputer
 
@@ -25,6 +24,7 @@ CELLS_AT_ONCE = 1 << 20
 # errors. Below this much for each coefficient, another fit is not worth its time.
 SLIGHT = 0.05
 MOST_REFITS = 6
+LEAST_FACTOR, MOST_FACTOR = 1e-3, 5.0
 # So many people tell whether the weights matter.
 SAMPLED = 64
 
@@ -50,23 +50,6 @@ def averaged(predict: Predict, imputer: Imputer, x: Floats) -> Floats:
     return predicted
 
 
-def _likelihood(sample: Sample, fitted: Floats) -> Callable[[Floats, Ints], Floats]:
-    if sample.response.is_censored:
-        happened = 1.0 * (sample.event == 1)
-        expected = expected_events(sample.y, happened, sample.weight, fitted)
-
-        def of_times(scores: Floats, rows: Ints) -> Floats:
-            change = np.clip(scores - fitted[rows], -30, 30)
-            return np.exp(happened[rows] * change - expected[rows] * np.exp(change))
-
-        return of_times
-    if sample.n_classes:
-        return lambda scores, rows: np.take_along_axis(
-            scores, sample.y[rows].astype(np.int64)[None, None], 0
-        )[0]
-    return lambda scores, rows: np.where(sample.y[rows] == 1, scores, 1 - scores)
-
-
 def new_factors(
     predict: Predict, imputer: Imputer, x: Floats, sample: Sample, fitted: Floats, factors: Floats
 ) -> Floats | None:
@@ -74,14 +57,13 @@ def new_factors(
 
     `x` has the rows' inputs with their gaps, and `fitted` their predictions as imputed.
     """
-    likelihood, new = _likelihood(sample, fitted), np.ones(factors.size)
+    ratio, new = sample.family.likelihood_ratio(sample, fitted), factors.copy()
     people = np.flatnonzero(np.isnan(x).any(axis=0))
-    is_sampled = np.arange(people.size) % (1 + people.size // max(SAMPLED, 0)) == 0
-    for done, part in ((is_sampled, is_sampled), (np.ones_like(is_sampled), ~is_sampled)):
-        for some, each in _at_plausible_values(predict, imputer, x, people[part]):
-            as_imputed = likelihood(fitted[..., None, some], some)[0]
-            new[some] = (as_imputed + 1e-12) / (likelihood(each, some).mean(axis=0) + 1e-12)
-        change = ((new - factors)[people[done]] ** 2).sum() * people.size / max(done.sum(), 1)
-        if change <= SLIGHT * (len(sample.x) + 1):
+    sampled, done = people[:: 1 + people.size // SAMPLED], 0
+    for part in (sampled, np.setdiff1d(people, sampled)):
+        for some, each in _at_plausible_values(predict, imputer, x, part):
+            new[some] = np.clip(ratio(each, some), LEAST_FACTOR, MOST_FACTOR)
+        done += part.size
+        if ((new - factors) ** 2).sum() * people.size <= SLIGHT * (len(sample.x) + 1) * done:
             return None
     return new

@@ -56,28 +56,17 @@ class Trained:
     called: StoredFloats
 
 
-def _as_new_people(fold: Fold, winners: Winners) -> Floats:
-    """Those held out, imputed only from the predictors that the saved model would ask for."""
-    data, x = fold.measured, fold.measured.x.take(fold.test, axis=1)
-    if not (fold.preparation.imputer and np.isnan(x).any()):
-        return fold.x_test
-    origins = fold.preparation.expansion.origins(len(x))[:, winners.columns]
-    x[~np.isin(data.predictor_of, data.predictor_of[origins])] = np.nan
-    return fold.standardise(x)
-
-
-def _training_scores(fold: Fold, search: Search, winners: Winners) -> Floats:
+def _training_scores(search: Search, winners: Winners) -> Floats:
     """Held out on inner folds where those were run; a rigid learner's own fit otherwise."""
-    if search.winners[0].held_out is None:
-        return winners.predict(fold.x_train)[..., fold.judged]
-    return held_out_mean(search.winners)
+    were_run = search.winners[0].held_out is not None
+    return winners.training_scores(held_out_mean(search.winners) if were_run else None)
 
 
 def _ranks(fold: Fold, search: Search, winners: Winners, predictions: Floats) -> Floats:
     """The share of training scores below each prediction. Ties are broken at random."""
     if not fold.procedure.ranks:
         return np.empty(0)
-    ordered = np.sort(_training_scores(fold, search, winners))
+    ordered = np.sort(_training_scores(search, winners))
     below, through = (np.searchsorted(ordered, predictions, side) for side in ("left", "right"))
     drawn = np.random.default_rng(fold.seed).random(below.size)
     return (below + drawn * (through - below + 1)) / (ordered.size + 1)
@@ -90,7 +79,7 @@ def _choice(fold: Fold, search: Search, winners: Winners) -> Choice:
         cutoffs = np.array([rule.value for rule in rules])
     else:
         cutoffs = choose_cutoffs(
-            search.y == 1, _training_scores(fold, search, winners), rules, search.weight
+            search.y == 1, _training_scores(search, winners), rules, search.weight
         )
     return Choice(
         learners=tuple(winner.learner.name for winner in chosen),
@@ -130,11 +119,11 @@ def validate_fold(
     fold = Fold.outer(procedure, data, test, seed)
     search = Search(fold)
     winners = Winners(fold, search.winners)
-    standard = _as_new_people(fold, winners)
-    predictions = winners.predict(standard)
+    x = data.x.take(test, axis=1)
+    predictions = winners.of_new_people(winners.predict, x)
     ranks = _ranks(fold, search, winners, predictions)
     if winners.hazards:
-        predictions = winners.hazards.risks(predictions, winners.each[0].inputs(standard))
+        predictions = winners.of_new_people(winners.risks, x)
     first_lap: dict[str, list[Floats]] = {}
     if procedure.select == "forward_aic":
         for arm, means in zip(search.arms, search.first_lap, strict=False):
@@ -143,11 +132,11 @@ def validate_fold(
     return FoldResult(predictions, _choice(fold, search, winners), first_lap, harm, ranks)
 
 
-def _own_scores(fold: Fold, search: Search, winners: Winners) -> Floats:
+def _own_scores(search: Search, winners: Winners) -> Floats:
     """A flexible model's scores of its own training rows say little of those of new people."""
     if all(winner.learner.is_linear for winner in search.winners):
-        return winners.predict(fold.x_train)[..., fold.judged]
-    return _training_scores(fold, search, winners)
+        return winners.training_scores(None)
+    return _training_scores(search, winners)
 
 
 def train(procedure: Procedure, data: Dataset, seed: int) -> Trained:
@@ -155,5 +144,5 @@ def train(procedure: Procedure, data: Dataset, seed: int) -> Trained:
     search = Search(fold)
     winners = Winners(fold, search.winners)
     choice = _choice(fold, search, winners)
-    called = data.family.called_shares(partial(_own_scores, fold, search, winners), choice.cutoffs)
+    called = data.family.called_shares(partial(_own_scores, search, winners), choice.cutoffs)
     return Trained(winners.pipeline(), choice, called)

@@ -11,8 +11,9 @@ from prodroma.learners.additive import Design, Shaped
 from prodroma.learners.linear import ClassLinear, Linear
 from prodroma.learners.trees.ensemble import Trees
 from prodroma.validation.fold import Fold
+from prodroma.validation.gaps import MOST_REFITS, Predict, averaged, new_factors
 from prodroma.validation.hazards import Hazards, fit_hazards
-from prodroma.validation.preparation import Reduction, Scaling
+from prodroma.validation.preparation import Imputer, Reduction, Scaling
 from prodroma.validation.procedure import Member, Pipeline
 from prodroma.validation.search import Candidate
 
@@ -20,9 +21,11 @@ from prodroma.validation.search import Candidate
 class Winner:
     """A validation needs only predictions, which most learners give sooner than a stored fit."""
 
-    def __init__(self, fold: Fold, candidate: Candidate) -> None:
+    def __init__(self, fold: Fold, candidate: Candidate, weight: Floats | None = None) -> None:
         self.fold, self.candidate, self.learner = fold, candidate, candidate.learner
         self.sample, self.reduction = fold.view(candidate.view)[0], fold.reductions[candidate.view]
+        if weight is not None:
+            self.sample = replace(self.sample, weight=weight)
 
     @cached_property
     def _fitted(self) -> Any:
@@ -77,17 +80,77 @@ class Winner:
 
     def predict(self, standard: Floats) -> Floats:
         learner, candidate, x = self.learner, self.candidate, self.reduction.apply(standard)
-        if learner.is_sparse or learner.learns_shapes:
-            return self.sample.family.completed(self.sample, self._fitted.predict(x))
-        score = learner.predict_grid(self.sample, [candidate.setting], x, self.fold.seed)[0]
+        # Where there are gaps it is asked many times.
+        if learner.is_sparse or learner.learns_shapes or self.fold.preparation.imputer:
+            score = self.sample.family.completed(self.sample, self._fitted.predict(x))
+        else:
+            score = learner.predict_grid(self.sample, [candidate.setting], x, self.fold.seed)[0]
         return candidate.calibration.apply(score) if candidate.calibration else score
+
+    def from_inputs(self, x: Floats) -> Floats:
+        return self.predict(self.fold.standardise(x))
 
 
 class Winners:
     """Their mean is the prediction. Columns are as the fold has standardised them."""
 
     def __init__(self, fold: Fold, candidates: list[Candidate]) -> None:
-        self.fold, self.each = fold, [Winner(fold, candidate) for candidate in candidates]
+        self.fold, self.weight = fold, fold.weight
+        self.each = [Winner(fold, candidate) for candidate in candidates]
+        # Gaps are weighed by a regression, since trees' fits to their own rows are too close.
+        regressions = (i for i, each in enumerate(candidates) if each.learner.is_coefficients)
+        self._pilot = next(regressions, None) if fold.procedure.impute == "regression" else None
+        self._unweighed = self.each
+        if self._pilot is not None and fold.preparation.imputer:
+            self._weigh_gaps(self._pilot, fold.preparation.imputer)
+
+    def _weigh_gaps(self, index: int, imputer: Imputer) -> None:
+        """These weights know the outcome, so the inner folds never see them."""
+        fold, factors = self.fold, np.ones(self.weight.size)
+        x = fold.measured.x[:, fold.train]
+        for _ in range(MOST_REFITS):
+            pilot = self.each[index]
+            fitted = pilot.predict(fold.x_train)
+            new = new_factors(pilot.from_inputs, imputer, x, pilot.sample, fitted, factors)
+            if new is None:
+                return
+            factors, self.weight = new, fold.weight * new / np.average(new, weights=fold.weight)
+            self.each = [Winner(fold, each.candidate, self.weight) for each in self.each]
+
+    def training_scores(self, held_out: Floats | None) -> Floats:
+        """Of the judged rows: from inner folds, or their own fit. Both move as gaps are weighed."""
+        fold, imputer = self.fold, self.fold.preparation.imputer
+        if self.each is self._unweighed:
+            return self.predict(fold.x_train)[..., fold.judged] if held_out is None else held_out
+        assert imputer and self._pilot is not None
+        x = fold.measured.x[:, fold.train[fold.judged]]
+        if held_out is None:
+            return self.of_new_people(self.predict, x)
+        before = self._unweighed[self._pilot].predict(fold.x_train)[..., fold.judged]
+        after = averaged(self.each[self._pilot].from_inputs, imputer, x)
+        return fold.data.family.moved(held_out, before, after)
+
+    def of_new_people(self, predict: Predict, x: Floats) -> Floats:
+        """From their inputs, imputed only from the predictors that the saved model would ask for."""
+        fold, owner = self.fold, self.fold.measured.predictor_of
+        if not (fold.preparation.imputer and np.isnan(x).any()):
+            return predict(fold.standardise(x))
+        origins = fold.preparation.expansion.origins(len(x))[:, self.columns]
+        asked = np.flatnonzero(np.isin(owner, owner[origins]))
+        imputer = fold.preparation.imputer.restricted(asked)
+
+        def of_complete(own: Floats) -> Floats:
+            every = np.zeros((len(x), own.shape[1]))
+            every[asked] = own
+            return predict(fold.standardise(every))
+
+        if self._pilot is None:
+            return of_complete(imputer.fill(x[asked], compiled=True))
+        return averaged(of_complete, imputer, x[asked])
+
+    def risks(self, standard: Floats) -> Floats:
+        assert self.hazards
+        return self.hazards.risks(self.predict(standard), self.each[0].inputs(standard))
 
     @property
     def columns(self) -> Ints:
@@ -102,7 +165,7 @@ class Winners:
         fold = self.fold
         if not fold.procedure.horizons:
             return None
-        sample = fold.data.sample(self.each[0].inputs(fold.x_train), fold.train, fold.weight)
+        sample = fold.data.sample(self.each[0].inputs(fold.x_train), fold.train, self.weight)
         return fit_hazards(sample, self.predict(fold.x_train), fold.procedure.horizons)
 
     def pipeline(self) -> Pipeline:
@@ -115,4 +178,4 @@ class Winners:
                 centre = np.append(scaling.centre, design.centre)
                 scaling = Scaling(centre, np.append(scaling.scale, design.scale))
         members = tuple(winner.member for winner in self.each)
-        return Pipeline(scaling, members, self.hazards, preparation)
+        return Pipeline(scaling, members, self.hazards, preparation, self._pilot is not None)
