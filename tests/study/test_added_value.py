@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 import prodroma
 from prodroma import ProdromaError
 from prodroma.learners.catalogue import LEARNERS
 from prodroma.learners.terms import Factor, Terms
+from prodroma.models.contributions import contributions
 from prodroma.report.blocks import Figure, Table
 from prodroma.report.document import document
 from prodroma.validation.cross_validation import cross_validate
@@ -70,7 +71,9 @@ def test_a_missing_marker_lends_its_effect_to_its_twin_only_under_the_mean(run):
 def test_a_new_person_is_imputed_from_their_other_values(run):
     new = pd.DataFrame({"u": 0.0, "twin": [1.5, 1.5, -1], "marker": [np.nan, 1.2, -0.5]})
     found = prodroma.predict(run, new, analysis="blood")
-    assert found.probability[0] == pytest.approx(found.probability[1], abs=0.02)
+    # Given this twin, the marker is normal with a mean of 1.2 and an SD of 0.6.
+    truth = expit(1.5 * np.random.default_rng(0).normal(1.2, 0.6, 10_000)).mean()
+    assert found.probability[0] == pytest.approx(truth, abs=0.02)
     assert found.low[0] < found.low[1] and found.high[0] > found.high[1]
 
 
@@ -207,3 +210,15 @@ def test_a_typed_files_yes_no_and_coded_categories_score_a_table(tmp_path, no, y
     score = np.where(table.smoker == "yes", yes, no) + table.grade.map({1: 0, 2: 0.2, 3: 0.9})
     found = prodroma.predict(write(tmp_path, "m.toml", LOGISTIC + lines), table)
     assert_allclose(found.probability, expit(score - 1))
+
+
+def test_the_saved_coefficients_give_a_measured_persons_risk_and_gaps_have_their_share(run):
+    saved = [row.saved for row in run.results.analyses[1].coefficients]
+    person = {"u": 0.5, "twin": 1.5, "marker": 0.9}
+    found = prodroma.predict(run, pd.DataFrame([person]), analysis="blood").probability[0]
+    assert found == pytest.approx(expit(np.dot(saved, [1, *person.values()])))
+    model = prodroma.load_model(run, analysis="blood")
+    part, x = model.parts[0], np.array([[0.5, 0.5], [1.5, 1.5], [0.9, np.nan]])
+    shares = contributions(part, x, model.kind)
+    assert np.diff(shares.sum(axis=0)) == pytest.approx(np.diff(logit(part.pipeline.predict(x))))
+    assert_allclose(shares[:2, 0], shares[:2, 1])

@@ -36,11 +36,7 @@ def slopes_of(pipeline: Pipeline) -> Floats:
         moved = np.tile(people, 3)
         moved[column] = np.repeat([-Z95, 0, Z95], PROBES)
         x = pipeline.input_scaling.restore(moved)
-        score = (
-            line.linear_term(pipeline.reduced(x))
-            if line
-            else pipeline.score(pipeline.standardise(x))
-        )
+        score = line.linear_term(pipeline.reduced(x)) if line else pipeline.score_of(x)
         low, middle, high = np.split(score, 3, axis=-1)
         furthest = np.maximum(np.abs(high - middle), np.abs(low - middle))
         slopes[column] = np.copysign(np.sqrt(np.mean(furthest**2)) / Z95, np.mean(high - low))
@@ -93,6 +89,10 @@ class Imputation:
 
     def _lacking(self, x: Floats) -> Flags:
         return self.membership @ np.isnan(x)
+
+    def lacking_variance(self, x: Floats) -> Floats:
+        """As (inputs, people): that of each missing input's contribution."""
+        return self._lacking(x) * self.deviation[:, None] ** 2
 
     def is_most(self, x: Floats) -> Flags:
         """Whether most of a person's predictors are missing, by number or by their variance."""

@@ -150,7 +150,7 @@ def _unit_rows(x: Floats) -> Floats:
 
 
 def _helpers(units: Floats, is_own: Flags, beside: Floats, share_of_gaps: float) -> Ints:
-    """The columns that a predictor is imputed from: all, or those most related to it or the outcome."""
+    """The columns to impute a predictor from: all, or those closest to it or to the outcome."""
     others = np.flatnonzero(~is_own)
     count = max(LEAST_HELPERS, int(np.sqrt(share_of_gaps * MOST_WORK)))
     if others.size <= count:

@@ -12,7 +12,13 @@ from prodroma.arrays import Floats, Ints, StoredFloats, StoredInts
 from prodroma.compiled import kernel
 from prodroma.learners.curves import SKEWED
 from prodroma.learners.terms import Expansion
-from prodroma.stats.missing import DRAWS, conditional_draws, expectation, expected_values, fit_normal
+from prodroma.stats.missing import (
+    DRAWS,
+    conditional_draws,
+    expectation,
+    expected_values,
+    fit_normal,
+)
 from prodroma.validation.dataset import Dataset
 
 Impute = Literal["regression", "mean"]
@@ -139,7 +145,7 @@ class Imputer:
         return np.ascontiguousarray(np.where(gaps, self.scaling.restore(filled), x))
 
     def plausible(self, x: Floats) -> Floats:
-        """As (columns, draws, people): each gap filled from what the person's other values allow."""
+        """As (columns, draws, people): each gap filled as the person's other values allow."""
         centre, scale = self.scaling.centre, self.scaling.scale
         versions = np.repeat(x[:, None], DRAWS, axis=1)
         is_skewed = np.isin(np.arange(len(x)), self.skewed) & (centre > 0)

@@ -92,6 +92,9 @@ class Pipeline:
     def score(self, standard: Floats) -> Floats:
         return np.mean([member.predict(standard) for member in self.members], axis=0)
 
+    def score_of(self, x: Floats) -> Floats:
+        return self.score(self.standardise(x))
+
     def predict(self, x: Floats) -> Floats:
         """With hazards, the risks as (horizons, rows)."""
         if self.averages_gaps and self.preparation.imputer and np.isnan(x).any():

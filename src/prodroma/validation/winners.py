@@ -131,7 +131,7 @@ class Winners:
         return fold.data.family.moved(held_out, before, after)
 
     def of_new_people(self, predict: Predict, x: Floats) -> Floats:
-        """From their inputs, imputed only from the predictors that the saved model would ask for."""
+        """They are imputed only from the predictors that the saved model would ask for."""
         fold, owner = self.fold, self.fold.measured.predictor_of
         if not (fold.preparation.imputer and np.isnan(x).any()):
             return predict(fold.standardise(x))
