@@ -19,7 +19,16 @@ DATA = SHARED / "data"
 FOLDS, REPEATS, TESTED = 5, 2, 4000
 # People and predictors of each simulated table. Each half has all of them, by seeds of its own.
 SHAPES = ((150, 6), (300, 12), (600, 8), (600, 25), (2000, 10))
-REPORTED = {"paq1000", "bader clinical", "cdisc", "pearl", "biopsy", "colon", "kyphosis", "melanoma"}
+REPORTED = {
+    "paq1000",
+    "bader clinical",
+    "cdisc",
+    "pearl",
+    "biopsy",
+    "colon",
+    "kyphosis",
+    "melanoma",
+}
 REPORTED |= {"pbc", "stagec", "washu", "flchain", "nodal", "dystrophy", "wpbc", "mammography"}
 REPORTED |= {"diabetes", "uis"}
 

@@ -16,6 +16,8 @@ LEAST_SHRINKAGE = 0.02
 CELLS_AT_ONCE = 1 << 22
 # Of the EM algorithm: its rounds, the change in SDs at which it ends, and its work for each cell.
 MOST_ROUNDS, SETTLED, MOST_WORK = 30, 0.005, 2000
+# It also ends at a change of this many standard errors.
+WITHIN_ERROR = 0.3
 # How many plausible values stand for a missing one.
 DRAWS = 32
 
@@ -93,12 +95,13 @@ def fit_normal(standard: Floats, least_apart: int) -> tuple[Floats, Floats]:
     mean = np.zeros(len(standard))
     covariance = _steadied(zeroed @ zeroed.T / np.maximum(pairs, 1), related, shrinkage)
     work = int(((~known).sum(axis=0) ** 3).sum())
+    settled = max(SETTLED, WITHIN_ERROR / np.sqrt(standard.shape[1]))
     for _ in range(min(MOST_ROUNDS, MOST_WORK * standard.size // work) if work else 0):
         filled, doubt = expectation(standard - mean[:, None], np.linalg.inv(covariance), True)
         shift, before = filled.mean(axis=1), covariance
         moments = (filled @ filled.T + doubt) / filled.shape[1] - np.outer(shift, shift)
         mean, covariance = mean + shift, _steadied(moments, related, shrinkage)
-        if max(np.abs(shift).max(), np.abs(covariance - before).max()) < SETTLED:
+        if max(np.abs(shift).max(), np.abs(covariance - before).max()) < settled:
             break
     return mean, covariance
 

@@ -26,7 +26,7 @@ SLIGHT = 0.05
 MOST_REFITS = 6
 LEAST_FACTOR, MOST_FACTOR = 1e-3, 5.0
 # So many people tell whether the weights matter.
-SAMPLED = 64
+SAMPLED = 40
 
 
 def _at_plausible_values(

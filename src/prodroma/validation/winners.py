@@ -106,7 +106,8 @@ class Winners:
 
     def _weigh_gaps(self, index: int, imputer: Imputer) -> None:
         """These weights know the outcome, so the inner folds never see them."""
-        fold, factors = self.fold, np.ones(self.weight.size)
+        fold = self.fold
+        factors: Floats = np.ones(self.weight.size)
         x = fold.measured.x[:, fold.train]
         for _ in range(MOST_REFITS):
             pilot = self.each[index]
