@@ -39,6 +39,8 @@ TESTS = [
     "tests/study/test_onsets.py",
     "tests/study/test_outcome_figures.py",
     "tests/validation/test_class_metrics.py",
+    "tests/validation/test_held_out.py",
+    "tests/validation/test_metrics.py",
     "tests/models/test_forecast_method.py",
     "tests/models/test_forecast.py",
     "tests/trials",
