@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import expit
 
 YEARS = np.arange(6)
+SITES = 6
 # The variance of a score's measurement error.
 RESIDUAL = 1.0
 MARKERS = ["age", "sex", "marker", "memory", "noise1", "noise2"]
@@ -22,6 +23,8 @@ class World:
     # The log-odds of being positive for an average person.
     base: float = -0.5
     noise_columns: int = 2
+    # How far the log-odds at the sites lie either side of `base`.
+    between_sites: float = 0.0
 
 
 def draw_people(rng, n, world):
@@ -32,6 +35,8 @@ def draw_people(rng, n, world):
     severity = world.strength * (
         0.35 * age + 0.7 * level - 0.45 * memory + 0.2 * male + 0.15 * level * age
     )
+    site = rng.integers(0, SITES, n)
+    base = world.base + world.between_sites * np.linspace(-1, 1, SITES)[site]
     people = pd.DataFrame(
         {
             "id": [f"P{number:06}" for number in range(n)],
@@ -40,7 +45,9 @@ def draw_people(rng, n, world):
             "marker": np.where(rng.random(n) < 0.05, np.nan, np.exp(0.3 * level)),
             "memory": memory,
             **{f"noise{k + 1}": rng.normal(size=n) for k in range(world.noise_columns)},
-            "positive": (rng.logistic(size=n) < world.base + severity) * 1,
+            "positive": (rng.logistic(size=n) < base + severity) * 1,
+            "site": np.char.add("clinic ", site.astype(str)),
+            "stage": np.digitize(severity + rng.normal(0, 1.5, n), [-0.5, 1.5]),
             "intercept": rng.normal(20, 2, n),
             "slope": 0.6 + 0.3 * severity + rng.gamma(4, 0.25, n) - 0.5,
             "onset": 7 * (rng.exponential(size=n) / np.exp(0.7 * severity)) ** (1 / 1.3),
@@ -67,14 +74,14 @@ def baseline(people, *also):
     return people[[*measured, *also]]
 
 
-def visits(people, dying):
+def visits(people, dying, also=()):
     """A row for each visit attended. With `dying`, people die, and half leave once diagnosed."""
     leaves = people.index % 2 == 0
     rows = []
     for year in YEARS:
         when = people[f"time{year}"]
         comes = people.stays >= year
-        visit = baseline(people).assign(years=when, score=people[f"score{year}"])
+        visit = baseline(people, *also).assign(years=when, score=people[f"score{year}"])
         if dying:
             comes &= people.death > when
             comes &= ~(leaves & (people.onset <= people[f"time{max(year - 1, 0)}"]))

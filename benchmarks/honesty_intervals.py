@@ -10,13 +10,15 @@ import pandas as pd
 
 import prodroma
 
+import honesty_classes
+import honesty_forecasts
 import honesty_truths as truths
-from honesty_cohorts import MARKERS, World, baseline, draw_people, visits
+from honesty_cohorts import MARKERS, SITES, World, baseline, draw_people, visits
 from timing import print_heading, print_row
 
 NEW_PEOPLE = 10_000
 # A study has up to ten repeats. Fewer make the figures noisier, and the intervals no wider.
-REPEATS = {"repeats": 2}
+QUIET = {"validation": {"repeats": 2}, "jobs": 1, "progress": False}
 TWO_SETS = {"few": ["age", "memory"], "all": MARKERS}
 # The share of cohorts that must print an interval for its coverage to be shown.
 LEAST_PRINTED = 0.2
@@ -34,6 +36,8 @@ class Scenario:
     is_known: str = "stays >= 0"
     # Where the saved model is validated, if it is.
     elsewhere: World | None = None
+    # Gives the truths of only the part of an analysis that the scenario is there for.
+    part: Callable | None = None
 
 
 def yes_no(n, world, **keys):
@@ -41,6 +45,33 @@ def yes_no(n, world, **keys):
     return Scenario(n, lambda people: baseline(people, "positive"), stated | keys, world)
 
 
+def stages(n, outcome, **keys):
+    stated = {"outcome": outcome, "predictors": MARKERS}
+    return Scenario(n, lambda people: baseline(people, "stage"), stated | keys, outcome="stage")
+
+
+def shapes(analysis, people, cohort, _):
+    return {"shapes": [truths.shape(each, analysis, people, cohort) for each in analysis["shapes"]]}
+
+
+def sites(analysis, people, cohort, seed):
+    """A site's own figures are those of the model that the other sites give. One takes its turn."""
+    turn = seed % len(analysis["sites"])
+    site = analysis["sites"][turn]["name"]
+    scenario = SCENARIOS["sites"]
+    others = prodroma.fit(scenario.table(cohort[cohort.site != site]), **QUIET | scenario.keys)
+    there = with_predictions(others, people[people.site == site].reset_index())
+    own = truths.performance(others.results.main.model_dump(mode="json"), there)
+    rows = [{"performance": own if k == turn else dict.fromkeys(own, np.nan)} for k in range(SITES)]
+    return truths.pooled(analysis, people, turn) | {"sites": rows}
+
+
+def funnel(analysis, people, *_):
+    return {"trial": truths.funnel(analysis["trial"], people)}
+
+
+TRIAL = {"endpoint": "score", "visits": [0, 1, 2], "simulation": {"trials": 0}}
+FUNNEL = {"where": "age > 0", "blood": {"marker": "marker", "cutoffs": 2}, "confirm": {}}
 WIDE = [*MARKERS[:4], *(f"noise{k + 1}" for k in range(12))]
 BY_STATUS = {"outcome": "survival(followed, status == 1)", "death": "status == 2"}
 SCENARIOS = {
@@ -63,7 +94,7 @@ SCENARIOS = {
         {
             "outcome": "change(score, 2)",
             "predictors": MARKERS,
-            "trial": {"endpoint": "score", "visits": [0, 1, 2], "simulation": {"trials": 0}},
+            "trial": TRIAL,
         },
         outcome="score2 - score0",
         is_known="stays >= 2",
@@ -107,7 +138,38 @@ SCENARIOS = {
             "death": "death_years",
             "horizons": [2, 4],
             "learners": ["glm"],
+            "trajectory": {"score": "score"},
         },
+    ),
+    "classes": stages(200, "classes(stage)"),
+    "ordered": stages(150, "ordered(stage)", learners=["glm"]),
+    "spline": replace(
+        yes_no(200, World(), predictors=["spline(memory)", "age"], learners=["glm"]), part=shapes
+    ),
+    "sites": Scenario(
+        360,
+        lambda people: baseline(people, "positive", "site"),
+        {
+            "outcome": "positive",
+            "predictors": MARKERS,
+            "learners": ["glm"],
+            "validation": {"scheme": "leave_site_out"},
+        },
+        World(between_sites=0.7),
+        part=sites,
+    ),
+    "funnel": Scenario(
+        500,
+        lambda people: visits(people, False, ["positive"]).rename(columns={"positive": "amyloid"}),
+        {
+            "outcome": "change(score, 2)",
+            "where": "amyloid",
+            "predictors": ["age", "memory"],
+            "learners": ["glm"],
+            "trial": TRIAL | {"ageing": truths.AGEING, "funnel": FUNNEL},
+        },
+        World(1.5),
+        part=funnel,
     ),
 }
 
@@ -127,11 +189,18 @@ def new_people(name, batch):
     return draw(scenario, rng, NEW_PEOPLE, scenario.elsewhere or scenario.world)
 
 
+@cache
+def trajectory(name, batch):
+    return honesty_forecasts.of_trajectory(new_people(name, batch), "death" in SCENARIOS[name].keys)
+
+
 def with_predictions(model, people):
     table = baseline(people).assign(id=np.arange(len(people)))
     made = prodroma.predict(model, table)
     made = made.rename(columns={"probability": "predicted", "prediction": "predicted"})
-    risks = made.filter(regex=r"^(predicted|risk_[\d.]+y)$")
+    risks = made.select_dtypes("number").filter(regex=r"^(predicted|risk_[\d.]+y|probability_.*)$")
+    if "predicted" not in risks:
+        risks["predicted"] = risks.iloc[:, -1]
     # Someone whose predictors are missing gets no prediction.
     return people.assign(**risks.fillna(risks.mean()).to_dict("series"))
 
@@ -150,12 +219,22 @@ def intervals(stated, truth, path=""):
             yield from intervals(part, truth[index] if truth else None, path)
 
 
+def only(analysis, truth):
+    """Those parts of the analysis, and of its trial, that `truth` is about."""
+    kept = {key: analysis[key] for key in truth}
+    return kept | ({"trial": only(kept["trial"], truth["trial"])} if "trial" in kept else {})
+
+
+def table_of(found, name, seed):
+    return pd.DataFrame(found, columns=["interval", "holds"]).assign(scenario=name, seed=seed)
+
+
 def one_cohort(name, seed):
-    scenario, rng = SCENARIOS[name], np.random.default_rng([2, seed])
+    scenario, rng = SCENARIOS[name], np.random.default_rng([2, seed, list(SCENARIOS).index(name)])
     cohort = draw(scenario, rng, scenario.n, scenario.world)
-    run = prodroma.fit(
-        scenario.table(cohort), **scenario.keys, validation=REPEATS, jobs=1, progress=False
-    )
+    keys = QUIET | scenario.keys
+    with honesty_forecasts.watching() as watched:
+        run = prodroma.fit(scenario.table(cohort), **keys)
     models = run.models
     if scenario.elsewhere:
         other = scenario.table(draw(scenario, rng, scenario.n, scenario.elsewhere))
@@ -164,9 +243,22 @@ def one_cohort(name, seed):
     results, found, scores = run.results.model_dump(mode="json"), [], {}
     people = new_people(name, seed % 20)
     for analysis in results["analyses"]:
-        predict = partial(with_predictions, models[analysis["name"]])
+        model = prodroma.load_model(models[analysis["name"]])
+        predict = partial(with_predictions, model)
+        predicted = predict(people)
         with np.errstate(all="ignore"):
-            truth = truths.of_analysis(analysis, predict(people), cohort, predict)
+            if scenario.part:
+                truth = scenario.part(analysis, predicted, cohort, seed)
+                return table_of(intervals(only(analysis, truth), truth), name, seed)
+            if analysis.get("classes"):
+                truth = honesty_classes.of_analysis(analysis, predicted, predict)
+            else:
+                truth = truths.of_analysis(analysis, predicted, cohort, predict)
+            if analysis["forecast"]:
+                truth["trajectory"] = trajectory(name, seed % 20)
+                truth["forecast"] = honesty_forecasts.of_forecast(
+                    analysis["forecast"], model.forecast, watched, predicted, "death" in keys
+                )
         scores[analysis["name"]] = truth["performance"]
         found += intervals(analysis, truth)
     for row in results["comparisons"]:
@@ -174,7 +266,7 @@ def one_cohort(name, seed):
         found += intervals(row, {"difference": first - second}, "comparisons")
     for row in results["courses"]:
         found += intervals(row, truths.course(row, people), "courses")
-    return pd.DataFrame(found, columns=["interval", "holds"]).assign(scenario=name, seed=seed)
+    return table_of(found, name, seed)
 
 
 def measure(cohorts, names, first_seed=0):

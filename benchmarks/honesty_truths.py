@@ -4,8 +4,11 @@ Each function gives the truths in the shape of an analysis in results.json, with
 Prodroma's. `people` are the new people, with the saved model's prediction as `predicted`.
 """
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
+from scipy.interpolate import CubicSpline
 from scipy.special import expit, logit
 from scipy.stats import norm, rankdata
 
@@ -13,6 +16,8 @@ from honesty_cohorts import RESIDUAL
 
 PAIRS = 200_000
 MOST_SWAPPED = 4000
+# Those whose decline stands for normal ageing.
+AGEING = "marker < 0.7"
 
 
 def column_of(label):
@@ -183,11 +188,42 @@ def coefficients(analysis, people):
     signs = [-1 if row["term"].endswith("female") else 1 for row in analysis["coefficients"]]
     if -1 in signs and analysis["task"] != "survival":
         values[0] += values[signs.index(-1)]
-    rows = zip(values * signs, analysis["coefficients"], strict=True)
+    return with_ratios(values * signs, analysis["coefficients"])
+
+
+def with_ratios(values, rows):
     return [
         {"coefficient": value, "ratio": np.exp(value), "scaled_ratio": np.exp(value * step(row))}
-        for value, row in rows
+        for value, row in zip(values, rows, strict=True)
     ]
+
+
+def shape(stated, analysis, people, cohort):
+    """Of a logistic regression with a natural spline on the same knots, from the cohort's mean."""
+    name, knots = column_of(stated["predictor"]), stated["knots"]
+    inside = CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural")
+
+    def basis(x):
+        edge = np.clip(x, knots[0], knots[-1])
+        return inside(edge) + (x - edge)[:, None] * inside(edge, 1)
+
+    others = design(people, [label for label in analysis["predictors"] if column_of(label) != name])
+    fit = logistic(np.c_[basis(people[name].to_numpy()), others], people.outcome.to_numpy())
+    curve = basis(np.r_[cohort[name].mean(), stated["x"]]) @ fit[: len(knots) - 1]
+    return {"lines": {"": (curve[1:] - curve[0]).tolist()}}
+
+
+def pooled(analysis, people, turn):
+    """The pooled truth is the mean over the sites. Each takes its turn as the new site."""
+    each = [performance(analysis, people[people.site == row["name"]]) for row in analysis["sites"]]
+    return {
+        "performance": pd.DataFrame(each).mean().to_dict(),
+        "pooled": {
+            # metafor's is given only for comparison.
+            key: {"new_site": value, "plug_in": np.nan}
+            for key, value in each[turn % len(each)].items()
+        },
+    }
 
 
 def step(row):
@@ -211,20 +247,81 @@ def steps(analysis, people, cohort):
     }
 
 
-def importance(analysis, people, predict):
-    def loss(predicted):
-        if analysis["task"] == "survival":
-            return 1 - concordance(people.assign(predicted=predicted))
-        return np.mean((people.outcome.to_numpy() - predicted) ** 2)
-
+def importance(analysis, people, predict, loss):
     people = people.head(MOST_SWAPPED)
     swapped = [people]
     for row in analysis["importance"]:
         columns = [column_of(label) for label in row["predictors"]]
         swapped.append(people.assign(**{each: np.roll(people[each], 1) for each in columns}))
-    predicted = predict(pd.concat(swapped, ignore_index=True)).predicted.to_numpy()
-    own, *losses = map(loss, np.split(predicted, len(swapped)))
+    together = predict(pd.concat(swapped, ignore_index=True))
+    own, *losses = (loss(each) for _, each in together.groupby(together.index // len(people)))
     return [{"increase": each - own} for each in losses]
+
+
+def of_groups(analysis, people, scored):
+    return {
+        "performance": scored(people),
+        "subgroups": [
+            {"performance": scored(people[members(people, row)])} for row in analysis["subgroups"]
+        ],
+        "fully_measured": {"performance": scored(people.dropna(subset="marker"))},
+    }
+
+
+def screening(stated, funnel, design, people):
+    """The cost and years of a design at its own cut-offs, with the size that it truly needs."""
+    visits, positive = np.array(stated["visits"]), people.positive == 1
+
+    def passes(name, unused):
+        if name not in design["cutoffs"]:
+            return np.full(len(people), unused)
+        seen = (people.marker >= design["cutoffs"][name]).mask(people.marker.isna()).astype(float)
+        return seen.fillna(seen.groupby(positive).transform("mean")).to_numpy()
+
+    lower, upper = passes("blood", 1.0), passes("blood_rule_in", 0.0)
+    assessed = np.where(positive, lower, upper)
+    least = people.predicted[positive].quantile(1 - design["selected"])
+    chosen = np.where(positive, people.predicted >= least, design["selected"])
+    weights = assessed * chosen
+    gain = np.average(positive * (people.slope - ageing(people)), weights=weights)
+    variance = np.cov(people.slope, aweights=weights) + RESIDUAL / (visits.var() * visits.size)
+    z = norm.ppf(1 - stated["alpha"] / 2) + norm.ppf(stated["power"])
+    enrolled = 4 * z**2 * variance / (stated["slowing"] * gain) ** 2
+    shares = {
+        "approach": 1,
+        "blood": bool(design["cutoffs"]),
+        "confirm": (lower - upper).mean(),
+        "prognosis": assessed.mean() * (design["selected"] < 1),
+        "visits": weights.mean(),
+    }
+    counts = pd.Series(shares, dtype=float) * enrolled / weights.mean()
+    years = (counts / pd.Series(funnel["capacities"])).max() + visits[-1]
+    counts["visits"] *= visits.size - 1 + assessed.mean() / weights.mean()
+    return {"cost_interval": (counts * pd.Series(funnel["prices"])).sum(), "years_interval": years}
+
+
+def ageing(people):
+    return people.slope[people.eval(AGEING)].mean()
+
+
+def funnel(stated, people):
+    """`people` are all who would be approached."""
+    own = stated["funnel"]
+
+    def of(design):
+        return screening(stated, own, design, people)
+
+    return {
+        "ageing_slope": ageing(people),
+        "funnel": own
+        and {
+            "decline": {"slope": people.slope[people.positive == 1].mean()},
+            "best": of(own["best"]),
+            "no_screening": of(own["no_screening"]),
+            # Only the best design among them has an interval.
+            "frontier": [each["cost_interval"] and of(each) for each in own["frontier"]],
+        },
+    }
 
 
 def trial(stated, people):
@@ -249,7 +346,6 @@ def trial(stated, people):
         "unenriched_per_arm": plain,
         "enriched_per_arm": enriched,
         "fold_reduction": plain / enriched,
-        "ageing_slope": None,
         "scenarios": [{"per_arm": each, "fold_reduction": plain / each} for each in sizes],
         "declines": [{"slope": group.slope.mean()} for group in (people, selected)],
         "exclusions": [
@@ -260,15 +356,13 @@ def trial(stated, people):
 
 
 def of_analysis(analysis, people, cohort, predict):
-    truth = {
-        "performance": performance(analysis, people),
-        "subgroups": [
-            {"performance": performance(analysis, people[members(people, row)])}
-            for row in analysis["subgroups"]
-        ],
-        "fully_measured": {"performance": performance(analysis, people.dropna(subset="marker"))},
-        "importance": importance(analysis, people, predict),
-        "trajectory": {"slope": people.slope.mean()},
+    def loss(table):
+        if analysis["task"] == "survival":
+            return 1 - concordance(table)
+        return np.mean((table.outcome - table.predicted) ** 2)
+
+    truth = of_groups(analysis, people, partial(performance, analysis)) | {
+        "importance": importance(analysis, people, predict, loss),
     }
     if analysis["task"] == "survival":
         truth |= over_time(analysis, people)

@@ -7,7 +7,7 @@ import pytest
 import statsmodels.api as sm
 from histories import panel, training
 from numpy.testing import assert_allclose
-from scipy.stats import binomtest
+from scipy.stats import binomtest, norm
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
@@ -154,7 +154,9 @@ def test_the_risk_of_dementia_allows_for_death_and_for_onsets_between_visits():
 def test_a_band_that_held_all_of_five_people_is_not_known_to_hold_everyone():
     points = np.array([[0], [0], [-2], [2]]) * np.ones(10)
     held = errors_of(points, np.ones(10), np.arange(10) // 2, np.ones(10)).coverage
-    assert (held.low, held.high) == pytest.approx(binomtest(5, 5).proportion_ci())
+    assert (held.low, held.high) == pytest.approx(
+        tuple(binomtest(5, 5).proportion_ci(method="wilson"))
+    )
 
 
 def test_figures_and_their_clustered_intervals_are_statsmodels_own():
@@ -163,9 +165,16 @@ def test_figures_and_their_clustered_intervals_are_statsmodels_own():
     score, weight = rng.normal(size=200)[person] + rng.normal(size=600), rng.uniform(1, 2, 600)
     clustered = {"cov_type": "cluster", "cov_kwds": {"groups": person}}
     ours = errors_of(np.array([[0.1], [0], [-2], [2]]) * np.ones(600), score, person, weight)
-    for figure, values in ((ours.mae, np.abs(score)), (ours.coverage, np.abs(score) <= 2)):
-        theirs = sm.WLS(values * 1.0, np.ones(600), weight).fit(**clustered)
-        assert_allclose([figure.low, figure.high], theirs.conf_int()[0], rtol=1e-4)
+    # Cross-validation makes a variance 1.5 times as large.
+    alpha, one = 2 * norm.sf(1.959964 * 1.5**0.5), np.ones(600)
+    for figure, errors, power in ((ours.mae, np.abs(score), 1), (ours.rmse, (score - 0.1) ** 2, 2)):
+        fit = sm.WLS(errors, one, weight).fit(**clustered)
+        limits = fit.params * np.exp(fit.conf_int(alpha)[0] / fit.params - 1)
+        assert_allclose([figure.low, figure.high], limits ** (1 / power), rtol=1e-4)
+    fit = sm.WLS(1.0 * (np.abs(score) <= 2), one, weight).fit(**clustered)
+    worth = (fit.params * (1 - fit.params) / (1.5 * fit.bse**2))[0]
+    limits = sm.stats.proportion_confint(fit.params[0] * worth, worth, method="wilson")
+    assert_allclose([ours.coverage.low, ours.coverage.high], limits, rtol=1e-4)
     assert ours.rmse.estimate**2 == pytest.approx(np.average((score - 0.1) ** 2, weights=weight))
     found, risks = rng.logistic(size=600) < score, 1 / (1 + np.exp(-np.array([score, weight])))
     end = np.where(found, 1.0, 9.0)
@@ -173,5 +182,5 @@ def test_figures_and_their_clustered_intervals_are_statsmodels_own():
     ours = risk_accuracy(risks, after, 5, person, 0 * person)
     aucs = [ours.auc.estimate, ours.first_visit_auc.estimate]
     assert aucs == pytest.approx([roc_auc_score(found, row) for row in risks])
-    theirs = sm.Logit(found, sm.add_constant(score)).fit(disp=0, **clustered).conf_int()[1]
+    theirs = sm.Logit(found, sm.add_constant(score)).fit(disp=0, **clustered).conf_int(alpha)[1]
     assert_allclose([ours.calibration_slope.low, ours.calibration_slope.high], theirs, rtol=1e-3)

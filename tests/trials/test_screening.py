@@ -171,10 +171,15 @@ def test_a_bootstrap_sample_is_analysed_as_the_cohort_is(cohort, monkeypatch):
     monkeypatch.setattr(funnel_search, "bootstrap", lambda *_: counts)
     monkeypatch.setattr(funnel_search, "DRAWS", 1)
     search = search_of(cohort)
-    ((rates, effects),) = search._draws()
+    ((rates, effects),) = search._draws
     drawn = SCORE[AMYLOID].repeat(counts[0, AMYLOID].astype(int), axis=0)
     assert effects[0] == pytest.approx(effect(drawn))
     assert rates.enrolled[PLAIN] == pytest.approx(np.average(AMYLOID, weights=counts[0]))
+    passes = (
+        BLOOD[AMYLOID].repeat(counts[0, AMYLOID].astype(int)) <= -search.funnel.blood.cutoffs[6]
+    )
+    gain = effect(drawn[passes]) - effect(drawn)
+    assert search._gain_of_tests((0, 6, 9, 0)) == pytest.approx([gain], abs=4e-4)
 
 
 @pytest.mark.parametrize("stages", [{}, {"confirm": None}], ids=["confirmed", "by blood alone"])
@@ -196,7 +201,7 @@ def test_the_optimism_of_the_bootstrap_is_taken_off(cohort, monkeypatch, stages,
         (drawn._replace(enrolled=0.9 * drawn.enrolled), drawn_effects + 0.03)
         for drawn, drawn_effects in map(overstated, sign * np.array([0.5, 1.5]))
     ]
-    monkeypatch.setattr(search, "_draws", lambda: lucky)
+    monkeypatch.setattr(search, "_draws", lucky)
     (found, found_effects), (expected, expected_effects) = (
         search._corrected(rates, effects, "cost"),
         overstated(min(-sign, 0)),
@@ -216,7 +221,8 @@ def test_a_designs_interval_is_the_range_of_its_cost_over_the_samples(cohort, mo
     def intervals(factors):
         """A size goes with the inverse square of the effect and of the share with amyloid."""
         drawn = [(rates._replace(purity=0.5 * rates.purity), 2 * effects / f**0.5) for f in factors]
-        monkeypatch.setattr(search, "_draws", lambda: drawn)
+        monkeypatch.setattr(search, "_draws", drawn)
+        monkeypatch.setattr(search, "_gain_of_tests", lambda _: np.zeros(100))
         return search._with_intervals(designs)
 
     factors = np.linspace(0.6, 1.9, 100)

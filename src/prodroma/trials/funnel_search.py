@@ -1,7 +1,7 @@
 """The cheapest or quickest way to enrol from a cohort, corrected for having been picked on it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,22 +70,39 @@ class FunnelSearch:
         table = self.inflation * controls_for(effects[:, None] * self._dilution, self.design)
         return self.funnel.designs(rates, table, self.budget)
 
-    def _draws(self) -> Iterator[tuple[Rates, Floats]]:
-        """The pass rates and the effect at each share, in bootstrap samples of the cohort."""
-        rng, sample = np.random.default_rng(self.seed), self.enrichment.sample
-
-        def effects(weights: Floats, doubts: Any) -> Floats:
-            courses = (sample.course(weights * each, self.scores, doubts) for each in self.groups)
-            return np.transpose([effect_of(course, self.design) for course in courses])
-
+    @cached_property
+    def _bootstrap(self) -> tuple[Floats, Any]:
+        """How often each of the cohort's people is drawn, and what resampling leaves out."""
+        rng = np.random.default_rng(self.seed)
         counts = bootstrap(rng, self.screening.n_people, DRAWS)
-        moved = effects(counts[:, self.scored], sample.doubts(rng, DRAWS))
-        moved -= effects(np.ones(self.scored.size), None)
-        for own, drawn in zip(counts, self._raw + np.nan_to_num(moved), strict=True):
-            yield (
-                replace(self.funnel, weight=self.screening.weights(own)).rates(),
-                self._smooth(drawn),
-            )
+        return counts, self.enrichment.sample.doubts(rng, DRAWS)
+
+    def _effect(self, weights: Floats, doubts: Any = None) -> Floats:
+        return effect_of(self.enrichment.sample.course(weights, self.scores, doubts), self.design)
+
+    def _drawn_effect(self, group: Floats) -> Floats:
+        counts, doubts = self._bootstrap
+        return self._effect(counts[:, self.scored] * group, doubts)
+
+    @cached_property
+    def _draws(self) -> list[tuple[Rates, Floats]]:
+        """The pass rates and the effect at each share, in bootstrap samples of the cohort."""
+        moved = np.transpose([self._drawn_effect(own) - self._effect(own) for own in self.groups])
+        return [
+            (replace(self.funnel, weight=self.screening.weights(own)).rates(), self._smooth(drawn))
+            for own, drawn in zip(self._bootstrap[0], self._raw + np.nan_to_num(moved), strict=True)
+        ]
+
+    def _gain_of_tests(self, at: tuple[int, ...]) -> Floats:
+        """In each sample, how much larger the effect is in those who pass the amyloid tests.
+
+        A size takes no credit for it, but an interval must: a blood marker often tells of decline.
+        """
+        group = self.groups[at[3]]
+        passing = group * self.screening.passing(self.scored, at[0], at[1])
+        passing *= group.sum() / passing.sum()
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(self._drawn_effect(passing) - self._drawn_effect(group))
 
     def _corrected(self, rates: Rates, effects: Floats, objective: str) -> tuple[Rates, Floats]:
         """Less the optimism: by how much a bootstrap sample flatters the design that it picks.
@@ -93,7 +110,7 @@ class FunnelSearch:
         Source: Harrell, Lee and Mark (1996), Statistics in Medicine 15:361.
         """
         flattery = []
-        for drawn, drawn_effects in self._draws():
+        for drawn, drawn_effects in self._draws:
             at = self._designs(drawn, drawn_effects).best(objective)
             seen, true = drawn.at(at), rates.at(at)
             gains = [each[at[3]] - each[0] for each in (drawn_effects, effects)]
@@ -122,13 +139,12 @@ class FunnelSearch:
         self, designs: dict[tuple[int, ...], ScreeningDesign]
     ) -> dict[Any, ScreeningDesign]:
         rates, effects = self.funnel.rates(), self._smooth(self._raw)
-        ratios = []
-        for drawn, drawn_effects in self._draws():
+        ratios, gains = [], {at: self._gain_of_tests(at) for at in designs}
+        for number, (drawn, drawn_effects) in enumerate(self._draws):
             for at, design in designs.items():
                 controls, own = design.per_arm_unrounded or 0, rates.at(at)
-                stronger = (
-                    drawn_effects[at[3]] * drawn.at(at).purity / (effects[at[3]] * own.purity)
-                )
+                effect = drawn_effects[at[3]] + gains[at][number]
+                stronger = effect * drawn.at(at).purity / (effects[at[3]] * own.purity)
                 now = self.budget.cost_and_years(drawn.at(at), controls / max(stronger, 1e-9) ** 2)
                 ratios.append(
                     np.divide(now, np.maximum(self.budget.cost_and_years(own, controls), 1e-300))

@@ -160,6 +160,14 @@ class Screening:
             least_yield=0.0 if self.people is None else LEAST_PASSING / self.people.size,
         )
 
+    def passing(self, scored: Ints, risk: int, blood: int) -> Floats:
+        """Each one's chance of passing these cut-offs. Those not approached pass as others do."""
+        own = self.risk.passes[risk] * self.blood.passes[blood]
+        found = np.full(self.n_people, own[self.positive].mean())
+        if self.people is not None:
+            found[self.people] = own
+        return found[scored]
+
     def budget(self, design: Design) -> Budget:
         stages: dict[str, Stage] = {name: getattr(self.options, name) or Stage() for name in STAGES}
         prices = {name: stage.cost for name, stage in stages.items()}

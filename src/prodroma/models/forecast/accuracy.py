@@ -9,7 +9,7 @@ from prodroma.arrays import Flags, Floats, Ints
 from prodroma.config import Strict
 from prodroma.models.forecast.distribution import Distribution
 from prodroma.stats.calibration import log_odds
-from prodroma.stats.estimate import Estimate
+from prodroma.stats.estimate import Z95, Estimate, share_interval
 from prodroma.stats.logistic import fit_logistic
 from prodroma.stats.onsets import Onsets
 from prodroma.stats.roc import placements
@@ -17,6 +17,8 @@ from prodroma.stats.survival import status_at
 from prodroma.validation.out_of_fold import INFLATION
 
 PEOPLE_PER_GROUP, MOST_GROUPS = 50, 10
+# Two similar models differ by the luck of their fits too: by this share of an AUC's variance.
+LUCK_OF_FITS = 0.05
 
 
 class Errors(Strict):
@@ -45,23 +47,31 @@ class RiskAccuracy(Strict):
 
 
 def clustered_variance(person: Ints, influence: Floats) -> float:
+    """With the factor by which cross-validated figures vary more."""
     totals = np.bincount(person, influence)
     n = int(np.count_nonzero(np.bincount(person)))
-    return float(totals @ totals) * n / max(n - 1, 1)
+    return INFLATION * float(totals @ totals) * n / max(n - 1, 1)
 
 
-def _mean(person: Ints, values: Floats, weight: Floats, highest: float = np.inf) -> Estimate:
+def _mean(person: Ints, values: Floats, weight: Floats) -> tuple[float, float]:
     share = weight / weight.sum()
     mean = float(share @ values)
-    return Estimate.normal(mean, clustered_variance(person, share * (values - mean)), 0, highest)
+    return mean, clustered_variance(person, share * (values - mean))
+
+
+def _power_mean(person: Ints, errors: Floats, weight: Floats, power: int) -> Estimate:
+    """Errors are skewed, so the interval is on the log scale."""
+    mean, variance = _mean(person, np.abs(errors) ** power, weight)
+    factor = np.exp(Z95 * np.sqrt(variance) / mean) if mean else 1.0
+    return Estimate.of(*(mean * np.array([1, 1 / factor, factor])) ** (1 / power))
 
 
 def _share(person: Ints, holds: Flags, weight: Floats) -> Estimate:
-    """Where it holds for all or for none, the limit is the exact one for that many people."""
-    if holds.any() and not holds.all():
-        return _mean(person, holds * 1.0, weight, 1)
-    limit = 0.025 ** (1 / np.unique(person).size)
-    return Estimate.of(1, limit, 1) if holds.all() else Estimate.of(0, 0, 1 - limit)
+    """Wilson's interval, for as many independent scores as would vary that much."""
+    share, variance = _mean(person, holds * 1.0, weight)
+    if holds.all() or not holds.any() or not variance:
+        return share_interval(round(share, 12), np.unique(person).size)
+    return share_interval(share, min(share * (1 - share) / variance, person.size / INFLATION))
 
 
 def points_of(found: Distribution) -> Floats:
@@ -71,13 +81,12 @@ def points_of(found: Distribution) -> Floats:
 
 def errors_of(points: Floats, scores: Floats, person: Ints, weight: Floats) -> Errors:
     mean, median, low, high = points
-    squared = _mean(person, (mean - scores) ** 2, weight)
-    ends = (squared.estimate, squared.low, squared.high)
     return Errors(
-        rmse=Estimate.of(*np.sqrt(np.array(ends, dtype=float))),
-        mae=_mean(person, np.abs(median - scores), weight),
+        rmse=_power_mean(person, mean - scores, weight, 2),
+        mae=_power_mean(person, median - scores, weight, 1),
         coverage=_share(person, (low <= scores) & (scores <= high), weight),
-        width=_mean(person, high - low, weight),
+        # It varies with the fit, which the people's own scatter cannot show.
+        width=Estimate.of(np.average(high - low, weights=weight)),
     )
 
 
@@ -118,9 +127,10 @@ def risk_accuracy(
     seen = _Outcomes(person[known], fold[known], status[known] == 1, weight[known])
     (auc, influence), (first, first_influence) = (seen.auc(row[known]) for row in risks)
     variance, first_variance, gain_variance = (
-        INFLATION * clustered_variance(seen.person, each)
+        clustered_variance(seen.person, each)
         for each in (influence, first_influence, influence - first_influence)
     )
+    gain_variance += LUCK_OF_FITS * variance
     return RiskAccuracy(
         years=years,
         n=np.unique(person).size,
