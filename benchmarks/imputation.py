@@ -97,7 +97,7 @@ def fitted(data, impute="regression"):
 def coefficients(fit):
     """By term; of several classes, for the second against the first."""
     kind = KINDS[fit.data.task]
-    rows = reversed(kind.coefficients(Equation.of(fit, kind)))
+    rows = reversed(kind.coefficients(Equation.of(fit)))
     return {row.term.removeprefix("b against a: "): row.coefficient for row in rows}
 
 
@@ -131,7 +131,7 @@ def false_alarms(task, cohorts):
     for seed in range(cohorts):
         fit = fitted(draw(Setting(task, effect=0), seed)[1])
         without = columns_of(fit, [1, 2, 3], Terms())
-        found.append(likelihood_ratio(KINDS[task], [(fit, without)]).p < 0.05)
+        found.append(likelihood_ratio([(fit, without)]).p < 0.05)
     return np.mean(found)
 
 

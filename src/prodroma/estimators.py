@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -78,7 +78,7 @@ class _Estimator(BaseEstimator):
         x, y, weight = _merge_copies(x[weight > 0], y[weight > 0], weight[weight > 0])
         # Sorted, so that the fit does not depend on the order of the rows.
         rows = np.lexsort((*x.T[:8], y))
-        if task == "binary" and np.ptp(y[rows]) == 0:
+        if is_classifier(self) and np.ptp(y[rows]) == 0:
             raise ValueError("The rows with weight hold only one class.")
         if rows.size < 2:
             raise ValueError("Cannot fit 1 sample.")

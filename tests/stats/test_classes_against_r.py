@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from prodroma.learners.base import Sample
 from prodroma.learners.catalogue import learners_of
-from prodroma.stats.class_regression import ClassRegression
+from prodroma.stats.class_regression import ClassRegression, OrderedRegression
 from prodroma.stats.estimate import Z95
 from prodroma.stats.meta_analysis import posterior_prediction, random_effects
 from prodroma.validation.metrics.classes import AUC
@@ -106,10 +106,10 @@ def test_awkward_training_sets_give_probabilities(name, task):
         assert predicted[:, np.setdiff1d(range(5), y)].max(initial=0) < 0.002
 
 
-@pytest.mark.parametrize("ordered", [False, True])
-def test_separated_classes_are_marked_and_finite(ordered):
+@pytest.mark.parametrize("regression", [ClassRegression, OrderedRegression])
+def test_separated_classes_are_marked_and_finite(regression):
     y = np.repeat([0, 1, 2], 10)
-    fit = ClassRegression(np.linspace(-1.7, 1.7, 30)[None], y, np.ones(30), ordered).fit()
+    fit = regression(np.linspace(-1.7, 1.7, 30)[None], y, np.ones(30)).fit()
     assert fit.separated
     assert np.abs(fit.coefficients).max() < 15
 

@@ -1,7 +1,6 @@
 """Each kind of outcome has its own frozen results, and none is taken for another."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from statsmodels.stats.proportion import proportion_confint
 import prodroma
 from prodroma.outcomes.catalogue import KINDS
 from prodroma.outcomes.cutoffs import calls_of
-from prodroma.study.results import AnyAnalysis, Results
+from prodroma.study.results import Results
 from prodroma.validation.out_of_fold import OutOfFold
 
 from support import QUICK, clinic
@@ -48,10 +47,7 @@ def test_every_kind_has_the_same_flat_keys(runs):
     assert number["cutoffs"] == number["horizons"] == survival["cutoffs"] == []
 
 
-def test_every_kind_has_a_type_of_results_and_no_other_task_opens(runs):
-    types = get_args(get_args(AnyAnalysis)[0])
-    tasks = {task for each in types for task in get_args(each.model_fields["task"].annotation)}
-    assert tasks == set(KINDS)
+def test_no_other_task_opens(runs):
     stored = runs["binary"].results.model_dump()
     stored["analyses"][0]["task"] = "count"
     with pytest.raises(ValidationError, match="count"):

@@ -6,9 +6,9 @@ import pytest
 
 import prodroma
 from prodroma import ProdromaError
+from prodroma.outcomes.unequal_follow_up import refuse_unequal_follow_up
 from prodroma.study.outcome import outcome_of
 from prodroma.study.population import eligible
-from prodroma.study.unequal_follow_up import refuse_unequal_follow_up
 
 from support import QUICK, SHARED, needs_shared, open_cohort
 

@@ -33,6 +33,14 @@ def is_logarithm(text: str) -> bool:
     return False
 
 
+def logarithm_of(text: str) -> str | None:
+    """The name in log(name)."""
+    match parse(text).tree:
+        case ast.Call(func=ast.Name(id="log"), args=[ast.Name(id=name)]):
+            return name
+    return None
+
+
 def sides_of(text: str) -> tuple[Side, ...]:
     """The two factors of a product, or else the one term."""
     expression = parse(text)

@@ -33,6 +33,8 @@ _LEARNERS: tuple[type[Learner], ...] = (
     *(AdaBoost, C50, BaggedTrees, RandomForest, BalancedForest, Ranger, Boost, ExtraTrees),
 )
 LEARNERS = {learner.name: learner for learner in _LEARNERS}
+# Each takes the place of its namesake, for its own tasks.
+_FOR_ONE_TASK: tuple[type[Learner], ...] = (ClassForest,)
 SYNONYMS = {
     "logistic": "glm",
     "linear": "glm",
@@ -51,5 +53,4 @@ StoredPredictor = Annotated[
 
 def learners_of(task: Task) -> dict[str, type[Learner]]:
     """Those that can learn it, simplest first. One name may stand for a method of each task."""
-    every: tuple[type[Learner], ...] = (*_LEARNERS, ClassForest)
-    return {each.name: each for each in every if task in each.tasks}
+    return {each.name: each for each in (*_LEARNERS, *_FOR_ONE_TASK) if task in each.tasks}

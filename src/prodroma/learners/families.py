@@ -16,7 +16,7 @@ from prodroma.arrays import Flags, Floats, Ints
 from prodroma.learners.linear import ClassLinear, Linear, Link, class_probabilities, least_squares
 from prodroma.learners.screening import expected_events
 from prodroma.stats.calibration import NEARLY_CERTAIN, log_odds
-from prodroma.stats.class_regression import ROUGHLY_SETTLED, ClassRegression
+from prodroma.stats.class_regression import ROUGHLY_SETTLED, ClassRegression, OrderedRegression
 from prodroma.stats.cox import fit_cox
 from prodroma.stats.elastic_net import elastic_net_path
 from prodroma.stats.logistic import SETTLED, fit_coefficients, fit_logistic
@@ -87,6 +87,10 @@ class Family(ABC):
 
     def predict_path(self, sample: "Sample", path: Floats, x: Floats) -> Floats:
         return self.mean(path[:, :1] + path[:, 1:] @ x)
+
+    def score_shape(self, n_classes: int) -> tuple[int, ...]:
+        """Of one person's score. People are always on the last axis."""
+        return ()
 
     def completed(self, sample: "Sample", predicted: Floats) -> Floats:
         """The predictions of a fit to this sample, in the shape that every fold gives them."""
@@ -278,6 +282,7 @@ class Multinomial(Family):
 
     is_held_out_in_pairs = False
     ordered = False
+    regression: ClassVar[type[ClassRegression]] = ClassRegression
 
     def strata(self, y: Floats, event: Floats | None, scored: Flags) -> Ints:
         return np.nan_to_num(y).astype(np.int64)
@@ -289,7 +294,7 @@ class Multinomial(Family):
         """Of the classes that are present, numbered afresh."""
         present = self._present(sample)
         y = np.minimum(np.searchsorted(present, sample.y), present.size - 1)
-        return ClassRegression(sample.x, y, sample.weight, self.ordered)
+        return self.regression(sample.x, y, sample.weight)
 
     def regress(self, sample: "Sample") -> ClassLinear:
         fit = self._regression(sample).fit()
@@ -312,6 +317,9 @@ class Multinomial(Family):
 
     def predict_path(self, sample: "Sample", path: Floats, x: Floats) -> Floats:
         return self.completed(sample, class_probabilities(path, x, self.ordered))
+
+    def score_shape(self, n_classes: int) -> tuple[int, ...]:
+        return (n_classes,)
 
     def completed(self, sample: "Sample", predicted: Floats) -> Floats:
         every = np.zeros((*predicted.shape[:-2], sample.n_classes, predicted.shape[-1]))
@@ -341,6 +349,7 @@ class Multinomial(Family):
 
 class ProportionalOdds(Multinomial):
     ordered = True
+    regression = OrderedRegression
 
     def answers(self, sample: "Sample") -> Flags:
         """Is it this class or a lower one?"""

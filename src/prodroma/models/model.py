@@ -12,7 +12,6 @@ from prodroma.cohort.specs import Columns
 from prodroma.config import Strict
 from prodroma.errors import ModelError
 from prodroma.expressions.derived import Derived
-from prodroma.learners.base import Task
 from prodroma.learners.linear import ClassLinear, Linear
 from prodroma.models.forecast.forecaster import Forecaster
 from prodroma.models.inputs import Input, predictor_of
@@ -20,7 +19,7 @@ from prodroma.models.profile import Profile
 from prodroma.models.trajectory import Trajectory
 from prodroma.notices import Source
 from prodroma.outcomes.base import OutcomeKind
-from prodroma.outcomes.catalogue import KINDS
+from prodroma.outcomes.catalogue import KINDS, KnownTask
 from prodroma.outcomes.cutoffs import Calls, Curve
 from prodroma.outcomes.limits import Reference
 from prodroma.stats.calibration import ObservedRate, Recalibration
@@ -102,7 +101,7 @@ class Scale(Strict):
 class Model(Strict):
     format: Literal[1, 2] = 2
     name: str
-    task: Task
+    task: KnownTask
     outcome: str
     # For several classes, in the order of their probabilities.
     classes: tuple[str, ...] = ()
@@ -138,22 +137,17 @@ class Model(Strict):
     def _parts_agree(self) -> Self:
         def shape(part: Fitted) -> tuple[object, ...]:
             hazards = part.pipeline.hazards
-            return (
-                bool(hazards),
-                bool(part.conformal),
-                list(part.cutoffs),
-                hazards and hazards.horizons.tolist(),
-            )
+            holdings = {"hazards": hazards, "conformal": part.conformal, "classes": self.classes}
+            holds = {name for name, each in holdings.items() if each}
+            return holds, list(part.cutoffs), hazards and hazards.horizons.tolist()
 
         first = shape(self.parts[0])
-        if first[:2] != (self.kind.is_censored, not self.kind.gives_probability) or any(
-            shape(p) != first for p in self.parts
-        ):
+        if first[0] != self.kind.model_holds or any(shape(each) != first for each in self.parts):
             raise ValueError("its parts do not match its task")
         references = [part.reference.pipeline for part in self.parts if part.reference]
         pipelines = [*(part.pipeline for part in self.parts), *references]
         counts = {getattr(m.predictor, "n_classes", 0) for each in pipelines for m in each.members}
-        if counts != {len(self.classes)} or bool(self.classes) != self.kind.has_classes:
+        if counts != {len(self.classes)}:
             raise ValueError("its parts do not match its classes")
         return self
 

@@ -178,7 +178,7 @@ def score(
     """With `refuse_absent`, a predictor that nobody has is an error, and not imputed."""
     size = len(cohort.ids)
     among = np.ones(size, dtype=bool) if among is None else among
-    n_risks = len(model.horizons) or len(model.classes) or 1
+    n_risks = max(len(model.horizons), len(model.classes), 1)
     scores = Scores(np.full((n_risks, 3, size), np.nan), np.full(size, -1))
     placed = np.zeros(size, dtype=bool)
     for number, part in enumerate(model.parts):

@@ -10,6 +10,7 @@ from prodroma.cohort.dictionary import YES_NO, Variable, candidates, variable_na
 from prodroma.config import Listed, Strict
 from prodroma.errors import ModelError
 from prodroma.expressions.syntax import parse
+from prodroma.learners.families import FAMILIES, Task
 from prodroma.learners.linear import Linear
 from prodroma.models.inputs import Input
 from prodroma.models.model import Fitted, Model
@@ -241,7 +242,9 @@ class TypedModel(Source):
         )
 
     def as_model(self) -> Model:
-        inputs, stated, typical, moved, signs = [], [], [], [], [1.0]
+        task: Task = "survival" if self.horizons else "binary"
+        inputs, signs = [], [1.0]
+        stated, typical, moved = [], [], []
         for text, term in self.coefficients.items():
             each, own = _column(text, term)
             # Where yes is the reference, the stated coefficient is that of the fall from it to no.
@@ -256,7 +259,7 @@ class TypedModel(Source):
         shift[0, 1:] = moved
         linear = Linear(
             shift @ np.array([self.intercept or 0, *stated]),
-            "identity" if self.horizons else "logit",
+            FAMILIES[task].link,
             None if self.covariance is None else shift @ self.covariance @ shift.T,
         )
         part = Fitted(
@@ -272,7 +275,7 @@ class TypedModel(Source):
         )
         return Model(
             name=self.name,
-            task="survival" if self.horizons else "binary",
+            task=task,
             outcome=self.outcome,
             where=self.where,
             parts=(part,),

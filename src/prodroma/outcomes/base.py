@@ -10,6 +10,7 @@ import numpy as np
 
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.cohort.cohort import Cohort
+from prodroma.errors import StudyError
 from prodroma.expressions.values import Values
 from prodroma.learners.base import Sample, Task
 from prodroma.learners.terms import Expansion, Terms
@@ -50,11 +51,6 @@ class Outcome:
     # Why it is unknown, for those of whom more can be said. The first reason that holds counts.
     unknown: tuple[tuple[str, Flags], ...] = ()
     notes: tuple[str, ...] = ()
-
-    @property
-    def can_be_lost(self) -> bool:
-        """Whether it is unknown for those who drop out."""
-        return self.values.later and not self.kind.is_censored
 
     @property
     def followed(self) -> Floats:
@@ -123,7 +119,8 @@ class Fit:
     def completion(self) -> Completion | None:
         if self.procedure.impute == "mean" or not np.isnan(self.data.x[:, self.data.known]).any():
             return None
-        return Completion(self.data, self.kind.for_imputation(self.data), self.expansion, self.seed)
+        outcome = self.kind.for_imputation(self.data)
+        return self.kind.completion(self.data, outcome, self.expansion, self.seed)
 
     def tables(self, needed: Ints | slice = slice(None)) -> Iterable[Floats]:
         """The inputs of those whose outcome is known: several times, if the needed have gaps."""
@@ -177,18 +174,18 @@ class OutcomeKind(ABC):
     # What "glm" is, and what its score is measured in.
     regression: ClassVar[str]
     score_unit: ClassVar[str]
-    gives_probability: ClassVar[bool] = True
     # The name of a prediction's column, and the values that it can take.
     predicts: ClassVar[str] = "probability"
     possible: ClassVar[tuple[float, float]] = (0, 1)
     # The study keys that only it uses, and how to say that no outcome is of this kind.
     own_keys: ClassVar[tuple[str, ...]] = ()
     absence: ClassVar[str] = ""
-    # If so, it needs no weights for dropout.
-    is_censored: ClassVar[bool] = False
-    # If so, a prediction is a probability for each of several named classes.
-    has_classes: ClassVar[bool] = False
-    can_recalibrate: ClassVar[bool] = False
+    # The keys that it has no use for, each with the reason.
+    idle_keys: ClassVar[Mapping[str, str]] = {}
+    completion: ClassVar[type[Completion]] = Completion
+    # What it adds to an analysis; and which of hazards, conformal and classes its models hold.
+    figures: ClassVar[type[Figures]] = Figures
+    model_holds: ClassVar[frozenset[str]] = frozenset()
 
     @property
     def headline(self) -> Metric:
@@ -210,6 +207,31 @@ class OutcomeKind(ABC):
     def positive_class(self, cohort: Cohort, text: str, values: Values) -> str | None:
         return None
 
+    def require_yes_no(self, refusal: str) -> None:
+        raise StudyError(refusal)
+
+    def refuse_unfit(self, outcome: Outcome, people: Flags) -> None:
+        """If the outcome, as these people have it, would mislead."""
+        return
+
+    def refuse_misleading(
+        self, cohort: Cohort, outcome: Outcome, people: Flags, insist_on: tuple[str, ...]
+    ) -> None:
+        """If the cohort shows that a study should state it otherwise."""
+        return
+
+    def refuse_unweighable(self, cohort: Cohort, outcome: Outcome) -> None:
+        """If weights cannot make up for those who lack it."""
+        return
+
+    def cautions(self, text: str, values: Values) -> tuple[str, ...]:
+        """Of an outcome that has no time of its own."""
+        return ()
+
+    def can_be_lost(self, outcome: Outcome) -> bool:
+        """Whether it is unknown for those who drop out."""
+        return outcome.values.later
+
     def among(self, outcome: Outcome, people: Flags) -> Outcome:
         """The outcome as it is for one population."""
         return outcome
@@ -221,6 +243,10 @@ class OutcomeKind(ABC):
     def classes(self, outcome: Outcome) -> dict[str, Flags]:
         """The groups into which the outcome sorts people, if it does."""
         return {}
+
+    def contrasted(self, outcome: Outcome) -> list[Flags]:
+        """The groups that a copy of the outcome would tell apart."""
+        return list(self.classes(outcome).values())
 
     def events(self, outcome: Outcome, people: Flags) -> int | None:
         return None
@@ -240,9 +266,9 @@ class OutcomeKind(ABC):
         """The known outcomes, as the columns that help to impute predictors."""
         return data.y[None, data.known]
 
-    def tabulated(self, outcome: Outcome, label: str) -> dict[str, Values]:
-        """Its row in a table of characteristics, if it has one."""
-        return {label: outcome.values}
+    def plain_values(self, outcome: Outcome) -> Values | None:
+        """Its values, if they can be summarised and correlated as they stand."""
+        return outcome.values
 
     def bounds(self, values: Values) -> tuple[float, float] | None:
         """The ends of the scale on which it is predicted, if these values show them."""
@@ -276,8 +302,12 @@ class OutcomeKind(ABC):
         """By name, what picks each straight line's intercept and slopes from those coefficients."""
         return {"": np.eye(1 + fit.pipeline.members[0].reduction.size)}
 
+    def score_names(self, fit: Fit) -> Sequence[str]:
+        """Of the rows of a pipeline's score."""
+        return ("",)
+
     def coefficients(self, equation: "Equation") -> list[Coefficient]:
-        return equation.rows(ratios=self.gives_probability)
+        return equation.rows(ratios=True)
 
     def site_metrics(self, asked: Asked) -> tuple[Metric, ...]:
         """What shows a site's calibration, where `metrics` has nothing that does."""

@@ -12,6 +12,7 @@ from prodroma.cohort.cohort import Cohort
 from prodroma.expressions.values import Values
 from prodroma.learners.base import Sample
 from prodroma.learners.regression import Regression
+from prodroma.outcomes.attendance import refuse_lost_diagnoses
 from prodroma.outcomes.base import Asked, Fit, Outcome, OutcomeKind
 from prodroma.outcomes.calibration import calibration, observed_share
 from prodroma.outcomes.coefficients import separation_notes
@@ -32,6 +33,7 @@ from prodroma.outcomes.reference import (
     with_logarithms,
 )
 from prodroma.outcomes.results import Figures, Frozen, SampleSize
+from prodroma.outcomes.unequal_follow_up import refuse_unequal_follow_up
 from prodroma.stats import roc, sample_size
 from prodroma.stats.calibration import log_odds
 from prodroma.stats.confusion import binomial_p, mcnemar_p
@@ -131,6 +133,10 @@ class BinaryFigures(Figures):
     steps: list[Step] = []
     alone: list[Step] = []
 
+    def held_out_columns(self, held: OutOfFold) -> dict[str, Any]:
+        names = [*(row.name for row in self.cutoffs), "prescreening"]
+        return {f"cutoff_{name}": row for name, row in zip(names, held.cutoffs, strict=False)}
+
 
 def _is_own_reference(fit: Fit) -> bool:
     """Plain regression, with no clear bend."""
@@ -156,7 +162,7 @@ class Binary(OutcomeKind):
         *("report.rule_out_sensitivity", "report.rule_in_specificity"),
     )
     absence = "no outcome is yes/no"
-    can_recalibrate = True
+    figures = BinaryFigures
 
     def claims(self, values: Values) -> bool:
         """A change that happens to be 0 or 1 in everyone is still a number."""
@@ -178,6 +184,20 @@ class Binary(OutcomeKind):
             for s in cohort.amyloid_sources
         ]
         return f"amyloid-positive ({'; else '.join(cuts)})"
+
+    def require_yes_no(self, refusal: str) -> None:
+        return
+
+    refuse_misleading = staticmethod(refuse_unequal_follow_up)
+    refuse_unweighable = staticmethod(refuse_lost_diagnoses)
+
+    def cautions(self, text: str, values: Values) -> tuple[str, ...]:
+        note = (
+            f"{text} tells of follow-up, but not by when. As yes or no, it counts someone who left "
+            "early as free of it, so these are not risks by any stated year. If people were "
+            "followed for different times, use survival(years, happened)."
+        )
+        return (note,) if values.future_sources else ()
 
     def classes(self, outcome: Outcome) -> dict[str, Flags]:
         return {"Negative": outcome.values.data == 0, "Positive": outcome.values.data == 1}

@@ -56,6 +56,10 @@ class ClassFigures(Figures):
     classes: list[ClassRow] = []
     pairs: list[ClassPair] = []
 
+    def held_out_columns(self, held: OutOfFold) -> dict[str, Any]:
+        each = zip(self.classes, classes.by_class(held), strict=True)
+        return {f"probability_{row.name}": risks for row, risks in each}
+
 
 def _labels(values: Values) -> np.ndarray:
     """Each person's class by name; empty where it is unknown."""
@@ -109,7 +113,8 @@ class Classes(OutcomeKind):
     regression = "multinomial logistic regression"
     score_unit = "log-odds of the likeliest class"
     line_unit = "log-odds"
-    has_classes = True
+    figures = ClassFigures
+    model_holds = frozenset({"classes"})
 
     def claims(self, values: Values) -> bool:
         return values.classes == "unordered"
@@ -249,6 +254,9 @@ class Classes(OutcomeKind):
             for row in equation.rows(onto, ratios=True)
         ]
 
+    def score_names(self, fit: Fit) -> Sequence[str]:
+        return fit.data.classes
+
     def site_metrics(self, asked: Asked) -> tuple[Metric, ...]:
         return (site_calibration.MEAN_SLOPE,)
 
@@ -295,8 +303,7 @@ class Classes(OutcomeKind):
         return log_odds(score, surest)
 
     def columns(self, held: OutOfFold, names: Sequence[str]) -> dict[str, Any]:
-        assert held.risks is not None
-        each = zip(names, held.risks.mean(axis=1), strict=True)
+        each = zip(names, classes.by_class(held).mean(axis=1), strict=True)
         labels = _labels(Values(held.y, "category", tuple(names)))
         return {"outcome": labels} | {f"probability_{name}": row for name, row in each}
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from prodroma.arrays import Flags, Floats
 from prodroma.cohort.grouping import FEW_VALUES
-from prodroma.outcomes.base import Fit, OutcomeKind
+from prodroma.outcomes.base import Fit
 from prodroma.outcomes.results import Coefficient
 from prodroma.stats.estimate import Estimate
 from prodroma.stats.pooling import Pooled, Regressed
@@ -42,7 +42,7 @@ class Equation:
     pooled: Pooled
 
     @classmethod
-    def of(cls, fit: Fit, kind: OutcomeKind) -> "Equation | None":
+    def of(cls, fit: Fit) -> "Equation | None":
         """Plain regression is fitted again to each imputed table. Others have no intervals."""
         if (saved := fit.pipeline.coefficients) is None:
             return None
@@ -54,7 +54,7 @@ class Equation:
         samples = (
             data.sample(fit.pipeline.reduced(x), rows, weight) for x in fit.tables(fit.inputs)
         )
-        return cls(fit, saved, Pooled.of([kind.regress(sample) for sample in samples]))
+        return cls(fit, saved, Pooled.of([fit.kind.regress(sample) for sample in samples]))
 
     @cached_property
     def _kept_share(self) -> float:

@@ -12,8 +12,9 @@ from prodroma.learners.base import Sample
 from prodroma.learners.linear import least_squares
 from prodroma.outcomes.base import Asked, Fit, Outcome, OutcomeKind
 from prodroma.outcomes.calibration import calibration, observed_mean
+from prodroma.outcomes.coefficients import Equation
 from prodroma.outcomes.limits import Basis, widened
-from prodroma.outcomes.results import Figures, SampleSize
+from prodroma.outcomes.results import Coefficient, Figures, SampleSize
 from prodroma.stats import sample_size
 from prodroma.stats.conformal import fit_conformal
 from prodroma.stats.pooling import Regressed
@@ -32,7 +33,7 @@ class Continuous(OutcomeKind):
     default_learners = ("glm", "ridge", "lasso", "gam", "boost", "extra_trees")
     regression = "linear regression"
     score_unit = "the outcome's unit"
-    gives_probability = False
+    model_holds = frozenset({"conformal"})
     predicts = "prediction"
     possible = (-np.inf, np.inf)
 
@@ -85,6 +86,9 @@ class Continuous(OutcomeKind):
             covariance = bread @ meat @ bread * weight.size / freedom
         log_likelihood = -weight.sum() / 2 * np.log(max(squares / weight.sum(), 1e-300))
         return Regressed(coefficients, covariance, log_likelihood, freedom)
+
+    def coefficients(self, equation: Equation) -> list[Coefficient]:
+        return equation.rows(ratios=False)
 
     def stored(self, fit: Fit, held: OutOfFold, cutoffs: Mapping[str, float]) -> dict[str, Any]:
         return {"conformal": fit_conformal(held.y, held.predictions, held.weight)}

@@ -8,7 +8,7 @@ import numpy as np
 
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.learners.terms import Terms
-from prodroma.outcomes.base import Fit, OutcomeKind
+from prodroma.outcomes.base import Fit
 from prodroma.outcomes.results import LikelihoodRatio
 from prodroma.stats.convergence import ConvergenceError
 from prodroma.stats.pooling import likelihood_ratio_p
@@ -45,7 +45,7 @@ def columns_of(fit: Fit, predictors: Sequence[int], terms: Terms) -> Flags:
     return np.array([*kept, *(is_stated(p.first, p.second) for p in expansion.products)])
 
 
-def _gain(fit: Fit, kind: OutcomeKind, kept: Flags, count: int) -> _Gain | None:
+def _gain(fit: Fit, kept: Flags, count: int) -> _Gain | None:
     data = fit.data
     scored = data.scored[data.known]
     rows = np.flatnonzero(data.known & data.scored)
@@ -54,7 +54,7 @@ def _gain(fit: Fit, kind: OutcomeKind, kept: Flags, count: int) -> _Gain | None:
 
     def log_likelihood(x: Floats, people: Ints) -> float:
         sample = data.sample(np.ascontiguousarray(x), people, np.ones(people.size), is_rough=True)
-        return kind.regress(sample).log_likelihood
+        return fit.kind.regress(sample).log_likelihood
 
     def gain(x: Floats, people: Ints) -> float:
         return 2 * (log_likelihood(x, people) - log_likelihood(x[kept], people))
@@ -64,23 +64,21 @@ def _gain(fit: Fit, kind: OutcomeKind, kept: Flags, count: int) -> _Gain | None:
         np.linalg.matrix_rank(np.vstack([np.ones(rows.size), x]))
         for x in (tables[0], tables[0][kept])
     ]
-    df = int(ranks[0] - ranks[1]) * len(kind.lines(fit))
+    df = int(ranks[0] - ranks[1]) * len(fit.kind.lines(fit))
     each = np.array([gain(x, rows) for x in tables])
     if len(tables) == 1:
         return _Gain(each, each[0], df)
     return _Gain(each, gain(np.hstack(tables), np.tile(rows, len(tables))) / len(tables), df)
 
 
-def likelihood_ratio(
-    kind: OutcomeKind, strata: Sequence[tuple[Fit, Flags]]
-) -> LikelihoodRatio | None:
+def likelihood_ratio(strata: Sequence[tuple[Fit, Flags]]) -> LikelihoodRatio | None:
     """Each stratum's fit comes with the columns of its smaller model. Their statistics add up.
 
     It is on the people scored, unweighted; an onset between visits is at their midpoint.
     """
     count = min((len(fit.completion) for fit, _ in strata if fit.completion), default=1)
     try:
-        gains = [gain for fit, kept in strata if (gain := _gain(fit, kind, kept, count))]
+        gains = [gain for fit, kept in strata if (gain := _gain(fit, kept, count))]
     except ConvergenceError:
         return None
     if len(gains) < len(strata) or not (df := sum(gain.df for gain in gains)):
@@ -92,7 +90,7 @@ def likelihood_ratio(
     )
 
 
-def term_tests(fit: Fit, kind: OutcomeKind) -> dict[str, LikelihoodRatio]:
+def term_tests(fit: Fit) -> dict[str, LikelihoodRatio]:
     """Whether each spline bends, and whether each interaction is there."""
     terms, labels, everyone = fit.data.terms, fit.labels, range(len(fit.labels))
     simpler = {f"Non-linearity of {labels[p]}": terms.straight_in(p) for p, _ in terms.splines}
@@ -101,7 +99,7 @@ def term_tests(fit: Fit, kind: OutcomeKind) -> dict[str, LikelihoodRatio]:
         name = " × ".join(labels[side.predictor] for side in pair)
         simpler[f"Interaction of {name}"] = Terms(terms.splines, others)
     tests = {
-        name: likelihood_ratio(kind, [(fit, columns_of(fit, everyone, each))])
+        name: likelihood_ratio([(fit, columns_of(fit, everyone, each))])
         for name, each in simpler.items()
     }
     return {name: test for name, test in tests.items() if test}

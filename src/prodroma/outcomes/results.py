@@ -1,7 +1,10 @@
 """What every kind of outcome reports."""
 
+from typing import Any
+
 from prodroma.disclosure import Maskable
 from prodroma.stats.estimate import Estimate
+from prodroma.validation.out_of_fold import OutOfFold
 
 
 class Frozen(Maskable):
@@ -79,3 +82,7 @@ class Figures(Frozen):
     sample_size: SampleSize | None = None
     competing_events: int | None = None
     notes: list[str] = []
+
+    def held_out_columns(self, held: OutOfFold) -> dict[str, Any]:
+        """What else is needed to recompute these figures, for private/held_out.csv."""
+        return {}

@@ -6,7 +6,7 @@ import numpy as np
 
 from prodroma.arrays import Floats
 from prodroma.cohort.grouping import coarse
-from prodroma.outcomes.base import Fit, OutcomeKind
+from prodroma.outcomes.base import Fit
 from prodroma.outcomes.coefficients import Equation
 from prodroma.outcomes.likelihood import term_tests
 from prodroma.outcomes.results import Figures, Shape
@@ -44,25 +44,23 @@ def _groups(fit: Fit, x: Floats, by: int | None) -> Iterator[tuple[str, Floats]]
         yield level, group
 
 
-def _lines(
-    fit: Fit, kind: OutcomeKind, equation: Equation | None, x: Floats
-) -> Mapping[str, list[Estimate]]:
+def _lines(fit: Fit, equation: Equation | None, x: Floats) -> Mapping[str, list[Estimate]]:
     """Against a typical person. Only plain regression has limits."""
     if equation:
         contrasts = equation.between(x, fit.typical)
         return {
             name: [equation.estimate(contrast @ onto)[0] for contrast in contrasts]
-            for name, onto in kind.lines(fit).items()
+            for name, onto in fit.kind.lines(fit).items()
         }
     standard = fit.pipeline.standardise(np.column_stack([fit.typical, x]))
-    scores = kind.on_score_scale(np.atleast_2d(fit.pipeline.score(standard)), SUREST)
+    scores = fit.kind.on_score_scale(np.atleast_2d(fit.pipeline.score(standard)), SUREST)
     return {
         name: [Estimate.of(value) for value in row[1:] - row[0]]
-        for name, row in zip(fit.data.classes or ("",), scores, strict=True)
+        for name, row in zip(fit.kind.score_names(fit), scores, strict=True)
     }
 
 
-def _shapes(fit: Fit, kind: OutcomeKind, equation: Equation | None) -> list[Shape]:
+def _shapes(fit: Fit, equation: Equation | None) -> list[Shape]:
     knots = {spline.column: spline.knots.tolist() for spline in fit.expansion.splines}
     shapes = []
     for column, by in _subjects(fit):
@@ -72,7 +70,7 @@ def _shapes(fit: Fit, kind: OutcomeKind, equation: Equation | None) -> list[Shap
         x[column] = np.linspace(coarse(low, spread)[0], coarse(high, spread)[1], POINTS)
         panels: dict[str, dict[str, list[Estimate]]] = {}
         for level, group in _groups(fit, x, by):
-            for name, values in _lines(fit, kind, equation, group).items():
+            for name, values in _lines(fit, equation, group).items():
                 panels.setdefault(name, {})[level] = values
         shapes += [
             Shape(
@@ -88,13 +86,13 @@ def _shapes(fit: Fit, kind: OutcomeKind, equation: Equation | None) -> list[Shap
     return shapes
 
 
-def specification(fit: Fit, kind: OutcomeKind) -> Figures:
+def specification(fit: Fit) -> Figures:
     """What the saved model does with its predictors, for any kind of outcome."""
-    equation = Equation.of(fit, kind)
+    equation = Equation.of(fit)
     tables = len(equation.pooled.each) if equation else 0
     return Figures(
         imputations=tables if tables > 1 else None,
-        coefficients=kind.coefficients(equation) if equation else [],
-        shapes=_shapes(fit, kind, equation),
-        term_tests=term_tests(fit, kind),
+        coefficients=fit.kind.coefficients(equation) if equation else [],
+        shapes=_shapes(fit, equation),
+        term_tests=term_tests(fit),
     )

@@ -31,6 +31,7 @@ from prodroma.stats.illness_death import IllnessDeath
 from prodroma.stats.onsets import Onsets
 from prodroma.stats.pooling import Regressed
 from prodroma.stats.survival import COMPETING, cumulative_incidence, status_at
+from prodroma.validation.completion import CoxCompletion
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.metrics import probabilities, site_calibration, times
 from prodroma.validation.metrics.base import Metric, Performance, performance, reported_by
@@ -70,6 +71,14 @@ class SurvivalFigures(Figures):
     horizons: list[Horizon] = []
     proportional_hazards: list[Proportionality] = []
     risk_groups: list[Line] = []
+
+    def held_out_columns(self, held: OutOfFold) -> dict[str, Any]:
+        each = zip(self.horizons, np.asarray(held.risks), strict=False)
+        return {"event": _events(held)} | {f"risk_{at.years:g}y": risks for at, risks in each}
+
+
+def _events(held: OutOfFold) -> Floats:
+    return np.where(np.isnan(held.y), np.nan, np.asarray(held.event))
 
 
 def _horizons_for(stated: tuple[float, ...], followed: Floats) -> tuple[float, ...]:
@@ -193,13 +202,40 @@ class Survival(OutcomeKind):
     score_unit = "log hazard"
     own_keys = ("horizons",)
     absence = "no outcome is time_to() or survival()"
-    is_censored = True
+    idle_keys = {"model.tune_for": "Cox models are tuned by likelihood"}
+    completion = CoxCompletion
+    figures = SurvivalFigures
+    model_holds = frozenset({"hazards"})
 
     def criterion(self, tune_for: str) -> Metric:
         return times.PARTIAL_LIKELIHOOD
 
     def claims(self, values: Values) -> bool:
         return values.kind == "event"
+
+    def refuse_unfit(self, outcome: Outcome, people: Flags) -> None:
+        """Without the follow-up of those who stayed free of it, every risk would be near 1."""
+        values = outcome.values
+        if values.no_start is not None:
+            return
+        untimed, is_free = people & ~values.known, people & (values.event == 0)
+        timed = np.asarray(values.event)[people & values.known]
+        only_events = (timed != 0).all() and untimed.sum() > 0.1 * people.sum()
+        if (timed == 1).any() and (only_events or (untimed & is_free).sum() > is_free.sum() / 2):
+            raise StudyError(
+                f"In {outcome.text}, most people without the event have no time, so only those who "
+                "had it would be studied. Give everyone a time: for the rest, that of their last "
+                "contact, as in survival(first_of(years_to_event, years_followed), happened). A "
+                "blank event that means no is written first_of(happened, 0)."
+            )
+
+    def can_be_lost(self, outcome: Outcome) -> bool:
+        """Whoever drops out is censored."""
+        return False
+
+    def contrasted(self, outcome: Outcome) -> list[Flags]:
+        happened = np.asarray(outcome.values.event == 1)
+        return [~happened, happened]
 
     def events(self, outcome: Outcome, people: Flags) -> int:
         return int((people & outcome.values.known & (outcome.values.event == 1)).sum())
@@ -226,9 +262,8 @@ class Survival(OutcomeKind):
         hazards = [np.cumsum(np.bincount(place, each) / at_risk)[place] for each in causes]
         return np.array([*causes, *hazards])
 
-    def tabulated(self, outcome: Outcome, label: str) -> dict[str, Values]:
+    def plain_values(self, outcome: Outcome) -> None:
         """A censored time has no mean."""
-        return {}
 
     def most_folds(self, data: Dataset) -> int:
         return int((data.scored & data.known & (data.event == 1)).sum())
@@ -322,5 +357,4 @@ class Survival(OutcomeKind):
         return widened(risks[:, None], band, unknown, _log_hazard, _risk)
 
     def columns(self, held: OutOfFold, names: Sequence[str]) -> dict[str, Any]:
-        event = np.where(np.isnan(held.y), np.nan, np.asarray(held.event))
-        return {"outcome": held.y, "event": event} | super().columns(held, names)
+        return {"outcome": held.y, "event": _events(held)} | super().columns(held, names)

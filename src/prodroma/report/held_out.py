@@ -20,22 +20,12 @@ def _rows(outputs: Outputs, analysis: Analysis) -> pd.DataFrame:
         "repeat": np.arange(shape[0])[:, None] + 1,
         "fold": held.groups + 1,
         "outcome": held.y,
-        "event": None if held.event is None else np.where(np.isnan(held.y), np.nan, held.event),
         "weight": held.weight,
         "prediction": held.predictions,
         "partner_prediction": held.partners,
         "rank": held.ranks,
     }
-    named = getattr(analysis, "cutoffs", ())
-    for row, cutoffs in zip(named, held.cutoffs, strict=False):
-        columns[f"cutoff_{row.name}"] = cutoffs
-    if len(held.cutoffs) > len(named):
-        columns["cutoff_prescreening"] = held.cutoffs[-1]
-    if held.risks is not None:
-        for horizon, risks in zip(getattr(analysis, "horizons", ()), held.risks, strict=False):
-            columns[f"risk_{horizon.years:g}y"] = risks
-        for name, probabilities in zip(analysis.class_names, held.risks, strict=False):
-            columns[f"probability_{name}"] = probabilities
+    columns |= analysis.held_out_columns(held)
     if held.sites is not None:
         columns["site"] = np.array([*held.site_names, None], dtype=object)[held.sites]
     return pd.DataFrame(

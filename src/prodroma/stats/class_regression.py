@@ -217,21 +217,32 @@ class ClassFit:
 
 
 class ClassRegression:
-    """`x` is (columns, rows), without an intercept."""
+    """Multinomial. `x` is (columns, rows), without an intercept."""
 
-    def __init__(self, x: Floats, y: Ints, weight: Floats, ordered: bool) -> None:
-        self.x, self.y, self.ordered = x, y, ordered
+    name = "multinomial"
+    ordered = False
+
+    def __init__(self, x: Floats, y: Ints, weight: Floats) -> None:
+        self.x, self.y = x, y
         self.total_weight = float(weight.sum())
         self.share = weight / self.total_weight
         shares = np.bincount(y, self.share)
         self.n_classes = shares.size
-        self.start = logit(shares.cumsum()[:-1]) if ordered else np.log(shares[1:] / shares[0])
+        self.start = self._intercepts(shares.astype(float))
+
+    def _intercepts(self, shares: Floats) -> Floats:
+        return np.log(shares[1:] / shares[0])
+
+    def _with_slopes(self, penalised: bool) -> range:
+        """A penalty falls on every class alike, so that no class is the reference."""
+        return range(0 if penalised else 1, self.n_classes)
+
+    def _as_unpenalised(self, coefficients: Floats) -> Floats:
+        return coefficients - coefficients[0]
 
     def _terms(self, n_columns: int, penalised: bool) -> Ints:
-        """A penalty falls on every class alike, so that no class is the reference."""
-        with_slopes = [0] if self.ordered else range(0 if penalised else 1, self.n_classes)
         terms = [(k, 0) for k in range(1, self.n_classes)]
-        terms += [(k, j + 1) for k in with_slopes for j in range(n_columns)]
+        terms += [(k, j + 1) for k in self._with_slopes(penalised) for j in range(n_columns)]
         return np.array(terms, np.int64).reshape(-1, 2)
 
     def _solve(self, x: Floats, penalties: Floats, alpha: float, settled: float) -> Floats:
@@ -251,9 +262,8 @@ class ClassRegression:
         else:
             path = self._solve(self.x, penalties, alpha, settled)
         if np.isnan(path).any():
-            name = "proportional-odds" if self.ordered else "multinomial"
             raise ConvergenceError(
-                f"Penalised {name} regression did not converge. Give it a larger penalty, or "
+                f"Penalised {self.name} regression did not converge. Give it a larger penalty, or "
                 "leave out predictors that all but repeat each other."
             )
         return path
@@ -261,7 +271,7 @@ class ClassRegression:
     def largest_penalty(self) -> float:
         """The least penalty at which the lasso keeps every slope out."""
         pull, _ = self._derivatives(np.append(0, self.start)[:, None], np.ones((1, self.y.size)))
-        return float(np.abs((pull[:1] if self.ordered else pull) @ self.x.T).max(initial=1e-9))
+        return float(np.abs(pull[self._with_slopes(True)] @ self.x.T).max(initial=1e-9))
 
     def _derivatives(self, coefficients: Floats, design: Floats) -> tuple[Floats, Floats]:
         linear = coefficients @ design
@@ -286,4 +296,18 @@ class ClassRegression:
             if not np.isnan(plain).any():
                 return ClassFit(plain, self._covariance(plain) if with_covariance else None, False)
         (shrunk,) = self.path(np.array([1 / (PRIOR_SD**2 * self.total_weight)]), 0.0)
-        return ClassFit(shrunk if self.ordered else shrunk - shrunk[0], None, True)
+        return ClassFit(self._as_unpenalised(shrunk), None, True)
+
+
+class OrderedRegression(ClassRegression):
+    name = "proportional-odds"
+    ordered = True
+
+    def _intercepts(self, shares: Floats) -> Floats:
+        return logit(shares.cumsum()[:-1])
+
+    def _with_slopes(self, penalised: bool) -> range:
+        return range(1)
+
+    def _as_unpenalised(self, coefficients: Floats) -> Floats:
+        return coefficients

@@ -37,7 +37,8 @@ NO_EVENTS = Events(*(np.empty(0, kind) for kind in (np.int64,) * 3 + (float,) * 
 @kernel
 def _at_risk(events: Events, values: Floats, sums: Floats) -> None:
     """For each event, the sum of `values` over those at risk."""
-    row, later, tied, first = values.size, 0.0, 0.0, -1
+    row, first = values.size, -1
+    later = tied = 0.0
     for k in range(sums.size - 1, -1, -1):
         if events.first_tied[k] != first:
             first, tied = events.first_tied[k], 0.0
@@ -78,10 +79,14 @@ def _solve_path(
     settled: float,
 ) -> Floats:
     """With NaN from the first fit that fails."""
+    assert family in (SQUARED, LOGISTIC, COX)
+    if family == COX:
+        design[0] = 0.0
     n_terms, n_rows = design.shape
     path, values = np.full((penalties.size, n_terms), np.nan), np.zeros(n_terms)
     by_row, by_event = np.zeros((7, n_rows)), np.zeros((3, events.rows.size))
-    pull, curvature, risk, linear = by_row[0], by_row[1], by_row[2], by_row[3]
+    pull, curvature = by_row[0], by_row[1]
+    risk, linear = by_row[2], by_row[3]
     move, along, pushed = by_row[4], by_row[5], by_row[6]
     total, hazard, mean = by_event[0], by_event[1], by_event[2]
     step, left, direction = np.zeros(n_terms), np.zeros(n_terms), np.zeros(n_terms)
@@ -184,7 +189,7 @@ def ridge_path(
         products[np.diag_indices(y.size)] += 1e-9 * (products.trace() / y.size + 1)
         columns = np.linalg.cholesky(products).T
     design = np.empty((len(columns) + 1, y.size))
-    design[0], design[1:] = family != COX, columns
+    design[0], design[1:] = 1, columns
     path = _solve_path(family, design, y, weight, events, penalties, settled)
     if not np.isfinite(path).all():
         raise ConvergenceError("Ridge regression did not converge. Give it a larger penalty.")

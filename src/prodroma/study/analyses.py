@@ -155,7 +155,7 @@ class Assembler:
             everyone = everyone.matching(trained.called)
         _, derived = self.cohort.bindings_of(plan.texts)
         fit = Fit(
-            kind=plan.outcome.kind,
+            kind=kind,
             procedure=procedure,
             data=job.data,
             splits=job.splits,
@@ -178,7 +178,5 @@ class Assembler:
             "notes": stability.gain_notes(procedure, choice) if part.inputs else [NO_PREDICTOR],
         }
         described = kind.describe(fit, scored["performance"], plan.asked)
-        fields = joined(
-            scored, self._method(plan, job), chosen, described, specification(fit, kind)
-        )
+        fields = joined(scored, self._method(plan, job), chosen, described, specification(fit))
         return _Stratum(fit, part, everyone, shortcut, fields)

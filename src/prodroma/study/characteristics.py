@@ -1,6 +1,5 @@
 """Who the people are: tables of characteristics, and the histogram of a measure."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.describe import Description, describe, side_by_side
 from prodroma.cohort.dictionary import variables
 from prodroma.cohort.grouping import SMALL_COUNT, crossed, groups_of
+from prodroma.expressions.terms import logarithm_of
 from prodroma.expressions.values import Values
 from prodroma.models.model import Model
 from prodroma.outcomes.base import Outcome
@@ -20,19 +20,24 @@ HISTOGRAM_BINS = 24
 MOST_KEPT, MOST_DESCRIBED = 40, 100
 
 
-def _readable(predictors: Sequence[str]) -> Sequence[str]:
+def _readable(cohort: Cohort, predictors: Sequence[str]) -> Sequence[str]:
     """A table of a whole panel would not be read, so it has the first that were listed.
 
     A marker is shown in its own unit, not as the logarithm that the model takes.
     """
     shown = predictors if len(predictors) <= MOST_DESCRIBED else predictors[:MOST_KEPT]
-    return [re.sub(r"^log\((\w+|`[^`]+`)\)$", r"\1", text) for text in shown]
+    return [logarithm_of(cohort.quoted(text)) or text for text in shown]
 
 
 def labelled(cohort: Cohort, texts: Iterable[str]) -> dict[str, Values]:
     units = {v.label: f"{v.label}, {v.unit}" for v in variables().values() if v.unit}
     found = {cohort.label(text): cohort.evaluate(text) for text in filter(cohort.has_all, texts)}
     return {units.get(label, label): values for label, values in found.items()}
+
+
+def _outcome_row(outcome: Outcome, label: str) -> dict[str, Values]:
+    values = outcome.kind.plain_values(outcome)
+    return {label: values} if values else {}
 
 
 def characteristics(
@@ -62,10 +67,10 @@ def characteristics(
         dividers = list(filter(None, [*table.by, table.within]))
         if not all(map(cohort.has_all, dividers)):
             continue
-        texts = table.variables or ("age", "sex", *_readable(predictors))
+        texts = table.variables or ("age", "sex", *_readable(cohort, predictors))
         described = labelled(cohort, (text for text in texts if text not in dividers))
         if table.by or not classes:
-            described = outcome.kind.tabulated(outcome, f"Outcome: {outcome.text}") | described
+            described = _outcome_row(outcome, f"Outcome: {outcome.text}") | described
         parts = groups_of(cohort, table.within, people) if table.within else {"": people}
         for part, members in parts.items():
             groups = {name: members & own for name, own in classes.items()}
@@ -76,7 +81,7 @@ def characteristics(
             title = f"Characteristics by {by}" if by else "Characteristics"
             yield table_of(title, described, members, groups, part)
     if lost is not None and lost.any():
-        described = labelled(cohort, ("age", "sex", "diagnosis", *_readable(predictors)))
+        described = labelled(cohort, ("age", "sex", "diagnosis", *_readable(cohort, predictors)))
         groups = {"Followed": people, "Lost": lost}
         yield table_of("Who was lost to follow-up", described, people | lost, groups)
 
@@ -85,8 +90,10 @@ def whole_cohort(
     cohort: Cohort, outcome: Outcome, people: Flags, predictors: Sequence[str], masks: bool = True
 ) -> Description:
     """What a model keeps of its development cohort, and what a validation sets beside that."""
-    described = labelled(cohort, ("age", "sex", "diagnosis", *_readable(predictors[:MOST_KEPT])))
-    described = outcome.kind.tabulated(outcome, "Outcome") | described
+    described = labelled(
+        cohort, ("age", "sex", "diagnosis", *_readable(cohort, predictors[:MOST_KEPT]))
+    )
+    described = _outcome_row(outcome, "Outcome") | described
     return describe("Characteristics", described, people, {}, masks=masks)
 
 

@@ -42,7 +42,7 @@ def _added_value(larger: Analysis, smaller: Analysis, designs: Mapping[str, Desi
     fits, labels = designs[larger.name].fits, larger.candidates
     kept = [labels.index(label) for label in smaller.candidates]
     terms = designs[smaller.name].terms.numbered(labels)
-    test = likelihood_ratio(larger.kind, [(fit, columns_of(fit, kept, terms)) for fit in fits])
+    test = likelihood_ratio([(fit, columns_of(fit, kept, terms)) for fit in fits])
     return {"added": added, "likelihood_ratio": test}
 
 

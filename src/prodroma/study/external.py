@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from prodroma.arrays import Flags, Floats, Ints
+from prodroma.arrays import Flags, Floats, Ints, rows_of
 from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.grouping import SMALL_COUNT
 from prodroma.errors import ProdromaError, StudyError
@@ -118,8 +118,8 @@ def _frozen_predictions(
         cutoffs=cutoffs,
         groups=stratum[None],
         strata=stratum,
-        event=None if values.event is None else values.event[people],
-        risks=predicted[:, :1, people] if model.horizons or model.classes else None,
+        event=rows_of(values.event, people),
+        risks=predicted[:, :1, people],
     )
 
 
@@ -195,8 +195,8 @@ def validate_model(
         raise StudyError(
             f"The model predicts {model.kind.words}, but {found.text} is {found.kind.words}."
         )
-    if recalibrate and not model.kind.can_recalibrate:
-        raise StudyError(
+    if recalibrate:
+        model.kind.require_yes_no(
             "Only a model of a yes/no outcome can be recalibrated. Fit a new one on this cohort."
         )
     notes, known = list(found.notes), found.values.known

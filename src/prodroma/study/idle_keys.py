@@ -1,8 +1,7 @@
 """Keys that a study states but none of its analyses would use. None is accepted in silence."""
 
 from collections.abc import Iterator, Sequence
-
-from pydantic import BaseModel
+from functools import reduce
 
 from prodroma.cohort.cohort import Cohort
 from prodroma.errors import StudyError
@@ -11,7 +10,7 @@ from prodroma.outcomes.catalogue import KINDS
 from prodroma.study.follow_up import followed_score
 from prodroma.study.plan import PlannedAnalysis
 from prodroma.study.procedures import canonical
-from prodroma.study.schema import Study, ValidationOptions
+from prodroma.study.schema import Study
 from prodroma.trials.options import FunnelOptions, Trial
 from prodroma.validation.metrics.catalogue import METRICS
 from prodroma.validation.procedure import Procedure
@@ -22,49 +21,51 @@ Idle = Iterator[tuple[str, str]]
 Planned = Sequence[PlannedAnalysis]
 
 
-def _stated(options: BaseModel, table: str, keys: str, why: str) -> Idle:
-    for key in keys.split():
-        if key in options.model_fields_set and getattr(options, key) not in ((), "", None, {}):
-            yield f"{table}.{key}".lstrip("."), why
+def _stated(study: Study, why: str, *keys: str) -> Idle:
+    for key in keys:
+        *tables, last = key.split(".")
+        options = reduce(getattr, tables, study)
+        if last in options.model_fields_set and getattr(options, last) not in ((), "", None, {}):
+            yield key, why
 
 
 def _by_outcome(study: Study, cohort: Cohort, plans: Planned) -> Idle:
     outcomes = [plan.outcome for plan in plans]
     used = {key for outcome in outcomes for key in outcome.kind.own_keys}
     for kind in KINDS.values():
-        for table, _, key in (each.rpartition(".") for each in kind.own_keys if each not in used):
-            yield from _stated(getattr(study, table) if table else study, table, key, kind.absence)
-    if all(plan.procedure.tune_for != plan.tune_for for plan in plans):
-        yield from _stated(study.model, "model", "tune_for", "Cox models are tuned by likelihood")
+        yield from _stated(study, kind.absence, *(key for key in kind.own_keys if key not in used))
+    for name, why in outcomes[0].kind.idle_keys.items():
+        if all(name in outcome.kind.idle_keys for outcome in outcomes):
+            yield from _stated(study, why, name)
     if not any(outcome.death for outcome in outcomes):
         why = "no outcome is over time, as time_to(), survival(), worsens() and change() are"
-        yield from _stated(study, "", "death", why)
-    if not any(outcome.can_be_lost for outcome in outcomes):
+        yield from _stated(study, why, "death")
+    if not any(outcome.kind.can_be_lost(outcome) for outcome in outcomes):
         why = "no outcome is taken at a later visit"
-        yield from _stated(study.validation, "validation", "dropout", why)
+        yield from _stated(study, why, "validation.dropout")
     if not (study.trajectory.score or any(followed_score(cohort, each.text) for each in outcomes)):
         why = "no outcome follows a score, and trajectory.score names none"
-        for key in ("covariates", "tests", "dementia"):
-            yield from _stated(study.trajectory, "trajectory", key, why)
+        keys = (f"trajectory.{key}" for key in ("covariates", "tests", "dementia"))
+        yield from _stated(study, why, *keys)
     for name, options in study.outcomes.items():
-        if not study.trial:
-            yield from _stated(options, f"outcomes.{name}", "visits", "there is no [trial]")
+        if options.visits and not study.trial:
+            yield f"outcomes.{name}.visits", "there is no [trial]"
 
 
-def _by_scheme(options: ValidationOptions, plans: Planned) -> Idle:
-    scheme = SCHEMES[options.scheme]
+def _by_scheme(study: Study, plans: Planned) -> Idle:
+    scheme = SCHEMES[study.validation.scheme]
     unused = {key for each in SCHEMES.values() for key in each.keys} - set(scheme.keys)
     why = f'scheme = "{scheme.name}" has no use for it'
-    yield from _stated(options, "validation", " ".join(sorted(unused)), why)
+    yield from _stated(study, why, *(f"validation.{key}" for key in sorted(unused)))
     is_random = any(job.splits.partners is not None for plan in plans for job in plan.jobs)
-    if scheme.holds_out_one and not is_random and options.repeats != 1:
+    if scheme.holds_out_one and not is_random and study.validation.repeats != 1:
         why = "leave-one-out gives the same each time for a number"
-        yield from _stated(options, "validation", "repeats", why)
+        yield from _stated(study, why, "validation.repeats")
 
 
 def _by_procedure(study: Study, procedures: list[Procedure]) -> Idle:
     if all(procedure.select != "lasso" for procedure in procedures):
-        yield from _stated(study.model, "model", "lasso_rule", 'select is not "lasso"')
+        yield from _stated(study, 'select is not "lasso"', "model.lasso_rule")
     learners = {learner.name for procedure in procedures for learner in procedure.learners}
     for name in study.model.tuning:
         if canonical(name, {}) not in learners:
@@ -90,36 +91,37 @@ def _by_name(study: Study, cohort: Cohort) -> Iterator[tuple[str, str]]:
             yield key, f"the cohort has no {text}"
 
 
-def _in_funnel(funnel: FunnelOptions) -> Idle:
+def _in_funnel(study: Study, funnel: FunnelOptions) -> Idle:
     table = "trial.funnel"
     if not (funnel.risk or funnel.blood or funnel.confirm):
         why = "the funnel has no risk, blood or confirm stage"
-        yield from _stated(funnel, table, "where prevalence least_purity", why)
+        keys = (f"{table}.{key}" for key in ("where", "prevalence", "least_purity"))
+        yield from _stated(study, why, *keys)
     for name, stage in (("risk", funnel.risk), ("blood", funnel.blood)):
         if stage and stage.auc and stage.sensitivity:
             yield f"{table}.{name}.auc", "its sensitivity and specificity are given"
         if stage and not funnel.where:
-            keys = "predictors" if name == "risk" else "marker"
-            yield from _stated(stage, f"{table}.{name}", keys, f"{table}.where names nobody")
+            key = f"{table}.{name}.{'predictors' if name == 'risk' else 'marker'}"
+            yield from _stated(study, f"{table}.where names nobody", key)
     if funnel.blood and funnel.blood.cutoffs == 2 and not funnel.confirm:
         yield f"{table}.blood.cutoffs", "there is no confirm stage for those in between"
 
 
-def _in_trial(trial: Trial) -> Idle:
+def _in_trial(study: Study, trial: Trial) -> Idle:
     if not trial.simulation.trials:
         why = "no trials are simulated"
-        yield from _stated(trial.simulation, "trial.simulation", "source analysis", why)
+        yield from _stated(study, why, "trial.simulation.source", "trial.simulation.analysis")
     if trial.funnel:
-        yield from _in_funnel(trial.funnel)
+        yield from _in_funnel(study, trial.funnel)
 
 
 def refuse_idle_keys(study: Study, cohort: Cohort, planned: Planned) -> None:
     idle = [
         *_by_outcome(study, cohort, planned),
-        *_by_scheme(study.validation, planned),
+        *_by_scheme(study, planned),
         *_by_procedure(study, [plan.procedure for plan in planned]),
         *(_by_name(study, cohort) if study.if_absent == "error" else ()),
-        *(_in_trial(study.trial) if study.trial else ()),
+        *(_in_trial(study, study.trial) if study.trial else ()),
     ]
     if idle:
         said = "; ".join(f"{key} would do nothing, since {why}" for key, why in idle)
@@ -137,13 +139,13 @@ def moot_keys(study: Study, cohort: Cohort, planned: Planned) -> list[str]:
     moot = list(_by_name(study, cohort))
     if not any(_searches(plan.procedure) for plan in planned):
         why = "there is one candidate, with nothing to tune"
-        moot += _stated(study.model, "model", "inner_folds", why)
+        moot += _stated(study, why, "model.inner_folds")
         if study.model.tune_for and not METRICS[study.model.tune_for].cutoff:
-            moot += _stated(study.model, "model", "tune_for", why)
+            moot += _stated(study, why, "model.tune_for")
     if study.model.apart and len(study.model.learners) == 1:
         moot.append(("model.apart", "there is one learner"))
     if not cohort.amyloid_sources:
-        moot += _stated(study, "", "amyloid", "nothing uses amyloid status")
+        moot += _stated(study, "nothing uses amyloid status", "amyloid")
     used = {name.strip("`") for name in names_of(study.expressions)}
     for name in study.derived.keys() - used:
         if not cohort.store.has(name):

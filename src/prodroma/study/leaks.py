@@ -79,12 +79,8 @@ def reproduces(values: Values, outcome: Outcome, people: Flags) -> bool:
     x, y = values.data[both], outcome.values.data[both]
     if x.size < LEAST_COMPARED or not np.ptp(x):
         return False
-    if classes := outcome.kind.classes(outcome):
-        pairs = combinations([members[both] for members in classes.values()], 2)
-        return all(_reproduces_class(values, x[a | b], b[a | b]) for a, b in pairs)
-    if (event := outcome.values.event) is not None and _reproduces_class(
-        values, x, event[both] == 1
-    ):
+    pairs = list(combinations([members[both] for members in outcome.kind.contrasted(outcome)], 2))
+    if pairs and all(_reproduces_class(values, x[a | b], b[a | b]) for a, b in pairs):
         return True
     is_comparable = values.kind == "number" and np.ptp(y) > 0
     return bool(is_comparable and abs(np.corrcoef(_ranks(x), _ranks(y))[0, 1]) >= COPY_AUC)

@@ -9,9 +9,9 @@ from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.grouping import SMALL_COUNT, levels_of
 from prodroma.errors import StudyError, concerning
 from prodroma.expressions.values import Values, pick
+from prodroma.outcomes.attendance import leaving_note, with_prompted_visits
 from prodroma.outcomes.base import Outcome
 from prodroma.outcomes.catalogue import KINDS
-from prodroma.study.attendance import attendance_notes, with_prompted_visits
 from prodroma.study.deaths import (
     DEATH_WINDOW,
     Deaths,
@@ -61,10 +61,21 @@ def _classified(cohort: Cohort, text: str, values: Values) -> Outcome:
     )
 
 
+def _exact_times(outcome: Outcome, deaths: Deaths) -> Outcome:
+    values = with_deaths(outcome.values, deaths)
+    uncounted = ((values.event == 0) & (deaths.years > 0)).sum()
+    note = (
+        f"{uncounted:,} deaths came over {DEATH_WINDOW:g} years after the last contact. "
+        "Nobody knows whether the event came first, so those people count only until that "
+        "contact. To use these deaths too, give survival() its last_without."
+    )
+    return replace(outcome, values=values, notes=(note,) if uncounted >= SMALL_COUNT else ())
+
+
 def _time_to_event(outcome: Outcome, deaths: Deaths | None) -> Outcome:
     values = outcome.values
     if values.seen is None:
-        return replace(outcome, values=with_deaths(values, deaths)) if deaths else outcome
+        return _exact_times(outcome, deaths) if deaths else outcome
     onsets = onsets_of(values.seen, deaths)
     middle = np.where(onsets.end > 0, onsets.midpoints, np.nan)
     return replace(outcome, values=replace(values, data=middle, event=onsets.event), onsets=onsets)
@@ -125,15 +136,7 @@ def _death_notes(outcome: Outcome, deaths: Deaths) -> tuple[str, ...]:
             "Deaths without a date are placed half a usual gap after the last visit. If you have "
             "their times, give those as death.",
         )
-    if outcome.onsets is None and outcome.values.event is not None:
-        uncounted = ((outcome.values.event == 0) & (deaths.years > 0)).sum()
-        if uncounted >= SMALL_COUNT:
-            return (
-                f"{uncounted:,} deaths came over {DEATH_WINDOW:g} years after the last contact. "
-                "Nobody knows whether the event came first, so those people count only until that "
-                "contact. To use these deaths too, give survival() its last_without.",
-            )
-    return ()
+    return outcome.notes
 
 
 def _over_time(cohort: Cohort, text: str, values: Values, death: str | None) -> Outcome:
@@ -158,7 +161,7 @@ def _over_time(cohort: Cohort, text: str, values: Values, death: str | None) -> 
         outcome = replace(outcome, died=_died_before(cohort, values, deaths))
     if deaths:
         outcome = replace(outcome, death=deaths.text, notes=_death_notes(outcome, deaths))
-    notes = (*outcome.notes, *prompted, *attendance_notes(cohort, outcome))
+    notes = (*outcome.notes, *prompted, *filter(None, [leaving_note(cohort, outcome)]))
     return replace(outcome, unknown=_why_unknown(cohort, outcome), notes=notes)
 
 
@@ -169,11 +172,4 @@ def outcome_of(cohort: Cohort, text: str, death: str | None = None) -> Outcome:
     if values.kind == "event" or values.window:
         return _over_time(cohort, text, values, death)
     outcome = _classified(cohort, text, values)
-    if values.future_sources and outcome.positive_class:
-        note = (
-            f"{text} tells of follow-up, but not by when. As yes or no, it counts someone who left "
-            "early as free of it, so these are not risks by any stated year. If people were "
-            "followed for different times, use survival(years, happened)."
-        )
-        return replace(outcome, notes=(note,))
-    return outcome
+    return replace(outcome, notes=outcome.kind.cautions(text, values))

@@ -20,7 +20,6 @@ from prodroma.models.inputs import encode, input_for, predictor_of
 from prodroma.outcomes.base import Asked, Outcome
 from prodroma.outcomes.prescreening import Costs
 from prodroma.study import population as who
-from prodroma.study.attendance import refuse_lost_diagnoses
 from prodroma.study.job import Job
 from prodroma.study.leaks import is_amyloid
 from prodroma.study.outcome import outcome_of
@@ -37,7 +36,6 @@ from prodroma.study.results import POOLED, Heading
 from prodroma.study.schema import Study, Training
 from prodroma.study.sites import Sites, refuse_as_predictor, sites_of
 from prodroma.study.terms import StatedTerms, measures_in
-from prodroma.study.unequal_follow_up import refuse_unequal_follow_up
 from prodroma.study.weighting import dropout_weighting, needs_weights, stated_weighting
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.defaults import sized
@@ -109,7 +107,7 @@ class Planner:
         for keys in product(*axes):
             outcome = outcome_of(self.cohort, axes[0][keys[0]].outcome, study.death)
             if study.validation.dropout == "weight":
-                refuse_lost_diagnoses(self.cohort, outcome)
+                outcome.kind.refuse_unweighable(self.cohort, outcome)
             learners = learners_for(study.model, outcome.kind.task, self.custom)
             varying = [key for key, axis in zip(keys, axes, strict=True) if len(axis) > 1]
             for team in [(each,) for each in learners] if study.model.apart else [learners]:
@@ -154,7 +152,7 @@ class Planner:
         offered = study.named_sets[heading.predictor_set or ""]
         conditions = study.named_populations[heading.population]
         population = who.eligible(self.cohort, conditions, outcome)
-        refuse_unequal_follow_up(self.cohort, outcome, population.members, study.insist_on)
+        kind.refuse_misleading(self.cohort, outcome, population.members, study.insist_on)
         tune_for = options.tune_for or study.model.tune_for or kind.criteria[0].key
         procedure = procedure_for(study, kind, team, offered.select, tune_for)
         asked = Asked(

@@ -6,7 +6,7 @@ import numpy as np
 
 from prodroma.arrays import Flags
 from prodroma.cohort.cohort import Cohort
-from prodroma.errors import StudyError, concerning
+from prodroma.errors import concerning
 from prodroma.outcomes.base import Outcome
 from prodroma.study.results import SetAside
 
@@ -34,23 +34,6 @@ class Population:
         return population.keep(is_known, "outcome unknown")
 
 
-def _refuse_converters_only(outcome: Outcome, people: Flags) -> None:
-    """Without the follow-up of those who stayed free of it, every risk would come out near 1."""
-    values = outcome.values
-    if values.event is None or values.no_start is not None:
-        return
-    untimed, is_free = people & ~values.known, people & (values.event == 0)
-    timed = values.event[people & values.known]
-    only_events = (timed != 0).all() and untimed.sum() > 0.1 * people.sum()
-    if (timed == 1).any() and (only_events or (untimed & is_free).sum() > is_free.sum() / 2):
-        raise StudyError(
-            f"In {outcome.text}, most people without the event have no time, so only those who had "
-            "it would be studied. Give everyone a time: for the rest, that of their last contact, "
-            "as in survival(first_of(years_to_event, years_followed), happened). A blank event "
-            "that means no is written first_of(happened, 0)."
-        )
-
-
 def eligible(cohort: Cohort, conditions: tuple[str, ...], outcome: Outcome) -> Population:
     """Everyone who gets a prediction, whether or not their outcome is known."""
     population = Population(np.ones(len(cohort.ids), dtype=bool))
@@ -63,7 +46,7 @@ def eligible(cohort: Cohort, conditions: tuple[str, ...], outcome: Outcome) -> P
         population = population.keep(
             ~outcome.values.ineligible, "already at or past the outcome at baseline"
         )
-    _refuse_converters_only(outcome, population.members)
+    outcome.kind.refuse_unfit(outcome, population.members)
     return population
 
 

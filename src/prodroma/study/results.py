@@ -3,15 +3,14 @@
 from copy import copy
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, TypeAdapter, model_validator
+from pydantic import ConfigDict, Discriminator, Tag, TypeAdapter, model_validator
 
 from prodroma.cohort.amyloid import AmyloidSource
 from prodroma.cohort.describe import Description
-from prodroma.learners.base import Task
 from prodroma.models.forecast.results import ForecastResults, TrajectorySummary
 from prodroma.outcomes.base import OutcomeKind
 from prodroma.outcomes.binary import BinaryFigures
-from prodroma.outcomes.catalogue import KINDS
+from prodroma.outcomes.catalogue import KINDS, KnownTask
 from prodroma.outcomes.classes import ClassFigures
 from prodroma.outcomes.results import Figures, Frozen, LikelihoodRatio, Line
 from prodroma.outcomes.survival import SurvivalFigures
@@ -87,7 +86,7 @@ class Heading(Frozen):
     title: str
     outcome: str
     outcome_expression: str | None = None
-    task: Task
+    task: KnownTask
     positive_class: str | None = None
     class_names: tuple[str, ...] = ()
     population: str = "all"
@@ -113,7 +112,7 @@ class Heading(Frozen):
 
 
 class Analysis(Figures, Heading):
-    """What all kinds of outcome share. Each has a subclass with its own figures."""
+    """What all kinds of outcome share. One with figures of its own has a subclass."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -170,24 +169,28 @@ class Analysis(Figures, Heading):
 
 
 class BinaryAnalysis(BinaryFigures, Analysis):
-    task: Literal["binary"]
-
-
-class ContinuousAnalysis(Analysis):
-    task: Literal["number"]
+    pass
 
 
 class SurvivalAnalysis(SurvivalFigures, Analysis):
-    task: Literal["survival"]
+    pass
 
 
 class ClassesAnalysis(ClassFigures, Analysis):
-    task: Literal["classes", "ordered"]
+    pass
+
+
+def _figures_of(given: Any) -> str:
+    task = given.get("task") if isinstance(given, dict) else getattr(given, "task", None)
+    return KINDS[task].figures.__name__ if task in KINDS else str(task)
 
 
 AnyAnalysis = Annotated[
-    BinaryAnalysis | ContinuousAnalysis | SurvivalAnalysis | ClassesAnalysis,
-    Field(discriminator="task"),
+    Annotated[Analysis, Tag("Figures")]
+    | Annotated[BinaryAnalysis, Tag("BinaryFigures")]
+    | Annotated[SurvivalAnalysis, Tag("SurvivalFigures")]
+    | Annotated[ClassesAnalysis, Tag("ClassFigures")],
+    Discriminator(_figures_of),
 ]
 _ANALYSIS: TypeAdapter[Analysis] = TypeAdapter(AnyAnalysis)
 # Some of an analysis's fields, by name.

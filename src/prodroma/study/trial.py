@@ -67,8 +67,8 @@ def _approached(funnel: FunnelOptions | None, cohort: Cohort, seed: int) -> Appr
 
 def designer_for(study: Study, cohort: Cohort, plan: PlannedAnalysis) -> Designer:
     assert study.trial
-    if study.trial.selected == "positive" and not plan.outcome.positive_class:
-        raise StudyError(
+    if study.trial.selected == "positive":
+        plan.outcome.kind.require_yes_no(
             '[trial] selected = "positive" needs a yes/no outcome. Give a share, such as 0.3.'
         )
     visits = study.named_outcomes[plan.heading.outcome].visits or study.trial.visits
@@ -77,7 +77,7 @@ def designer_for(study: Study, cohort: Cohort, plan: PlannedAnalysis) -> Designe
         conditions=plan.conditions,
         predictors=tuple(plan.texts),
         outcome_text=plan.outcome.text,
-        outcome=None if plan.outcome.kind.is_censored else plan.outcome.values,
+        outcome=plan.outcome.kind.plain_values(plan.outcome),
         approached=_approached(study.trial.funnel, cohort, study.seed),
     )
     return Designer(study.trial.model_copy(update={"visits": visits}), cohort, pilot, study.seed)

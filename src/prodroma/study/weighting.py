@@ -48,7 +48,7 @@ def lost(outcome: Outcome) -> Flags:
 
 
 def needs_weights(outcome: Outcome, eligible: Flags) -> bool:
-    if not outcome.can_be_lost:
+    if not outcome.kind.can_be_lost(outcome):
         return False
     unseen = lost(outcome)
     if outcome.onsets and outcome.died is not None:

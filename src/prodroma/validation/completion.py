@@ -59,17 +59,11 @@ class Completion:
         count = IMPUTATIONS if self._x.shape[1] < LARGE else IMPUTATIONS_IF_LARGE
         self._values = []
         for table in islice(tables, count):
-            if data.event is not None:
-                self._refine(table, data.y[data.known], data.event[data.known], rng)
+            self._refine(table, data, rng)
             self._values.append(table[self._gaps])
 
-    def _refine(self, table: Floats, time: Floats, event: Floats, rng: np.random.Generator) -> None:
-        size = len(table) + self._expansion.size
-        if size > min(MOST_COX_COLUMNS, (event == 1).sum() / EVENTS_A_COLUMN):
-            return
-        for _ in range(COX_SWEEPS):
-            likelihood = _cox_likelihood(table, time, event, self._expansion, rng)
-            make_compatible(table, self._gaps, self._owner, likelihood, rng)
+    def _refine(self, table: Floats, data: Dataset, rng: np.random.Generator) -> None:
+        """In place, where the chained equations alone would not suit the outcome's model."""
 
     def _beside(self, table: Floats, predictor: int) -> Floats:
         """The outcome, the other predictors' terms, and the outcome by what this interacts with.
@@ -92,3 +86,14 @@ class Completion:
             table = self._x.copy()
             table[self._gaps] = values
             yield table
+
+
+class CoxCompletion(Completion):
+    def _refine(self, table: Floats, data: Dataset, rng: np.random.Generator) -> None:
+        time, event = data.y[data.known], np.asarray(data.event)[data.known]
+        size = len(table) + self._expansion.size
+        if size > min(MOST_COX_COLUMNS, (event == 1).sum() / EVENTS_A_COLUMN):
+            return
+        for _ in range(COX_SWEEPS):
+            likelihood = _cox_likelihood(table, time, event, self._expansion, rng)
+            make_compatible(table, self._gaps, self._owner, likelihood, rng)

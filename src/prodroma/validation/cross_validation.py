@@ -20,8 +20,8 @@ def gather(
     procedure: Procedure, data: Dataset, splits: Splits, results: Sequence[FoldResult], people: Ints
 ) -> OutOfFold:
     """Join the results of the folds, given in the order of `splits`."""
-    n_risks = len(procedure.horizons) or len(data.classes)
-    predictions = np.full((n_risks or 1, *splits.folds.shape), np.nan)
+    n_risks = len(np.atleast_2d(results[0].predictions))
+    predictions = np.full((n_risks, *splits.folds.shape), np.nan)
     partners, ranks = predictions[0].copy(), predictions[0].copy()
     cutoffs = np.empty((results[0].choice.cutoffs.size, *partners.shape))
     for (repeat, fold), result in zip(splits, results, strict=True):
@@ -40,7 +40,7 @@ def gather(
         weight=np.ones(people.size),
         partners=None if splits.partners is None else partners,
         event=data.event,
-        risks=predictions if n_risks else None,
+        risks=predictions,
         sites=data.sites,
         site_names=data.site_names,
         ranks=ranks if procedure.ranks else None,

@@ -94,11 +94,6 @@ class Dataset:
         unknown = max(len(self.classes), 4)
         return np.where(self.known, kind, unknown) + (unknown + 1) * ~self.scored
 
-    @property
-    def prediction_shape(self) -> tuple[int, ...]:
-        """Of one person's score. People are always on the last axis."""
-        return (len(self.classes),) if self.classes else ()
-
     def weights(self, rows: Ints) -> Floats:
         weight = np.ones(rows.size)
         for weighting in self.weightings:

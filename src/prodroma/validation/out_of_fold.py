@@ -33,7 +33,7 @@ class OutOfFold:
     weight: Floats
     partners: Floats | None = None
     event: Floats | None = None
-    # As (horizons or classes, repeats, people), of which `predictions` is the last.
+    # As (horizons, classes or 1, repeats, people), of which `predictions` is the last.
     risks: Floats | None = None
     # The share of its fold's training scores that each prediction lies above.
     ranks: Floats | None = None
@@ -98,7 +98,8 @@ class OutOfFold:
     def matching(self, shares: Floats) -> "OutOfFold":
         """Given the share whom the saved model calls at each cut-off, or by each class."""
         known = self.known
-        scores = [known.predictions] * shares.size if known.risks is None else list(known.risks)
+        assert known.risks is not None
+        scores = np.broadcast_to(known.risks, (shares.size, *known.predictions.shape))
         cutoffs = [np.quantile(each, 1 - share) for each, share in zip(scores, shares, strict=True)]
         matched = np.select([shares == 0, shares == 1], [np.inf, -np.inf], cutoffs)
         return replace(self, matched=np.repeat(matched[:, None, None], self.y.size, axis=2))

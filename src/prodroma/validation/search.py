@@ -84,7 +84,7 @@ class Search:
         self.weight = fold.weight[fold.judged]
         # Where the lasso has kept nothing, there is only an intercept to fit.
         self.learners = self.procedure.learners if fold.reductions[0].size else (_INTERCEPT,)
-        shape = (*fold.data.prediction_shape, self.y.size)
+        shape = (*fold.data.family.score_shape(len(fold.data.classes)), self.y.size)
         self.arms = [
             Arm(learner, view, grid, np.empty((len(grid), *shape)))
             for view in range(len(fold.reductions))

@@ -23,7 +23,7 @@ from prodroma.learners.trees.grow import (
     grow,
     new_tree,
 )
-from prodroma.stats.ridge import SQUARED
+from prodroma.stats.ridge import LOGISTIC, SQUARED
 
 # Beside a family's own loss.
 ADAPTIVE, UNIT_STUMPS = -1, -2
@@ -56,6 +56,7 @@ def _boost(
     """
     n_columns, n_rows = bins.codes.shape
     n_all, kind = x_all.shape[1], schedule.kind
+    assert kind in (SQUARED, LOGISTIC, ADAPTIVE, UNIT_STUMPS)
     tree = new_tree(n_columns, n_rows, n_all)
     mass = tree.mass
     measures = tree.measures

@@ -136,8 +136,8 @@ def _in_full(results: Results, analysis: Analysis, with_tiles: bool) -> Iterator
         yield Paragraph(caution, "caution")
     if with_tiles:
         yield _key_figures(analysis)
-    if analysis.positive_class and not is_recalibrated(results, analysis):
-        yield f"Positive class: {analysis.positive_class}"
+    if not is_recalibrated(results, analysis):
+        yield from section_of(analysis.task).definition(analysis)
     yield from answer(results, analysis)
 
 

@@ -146,6 +146,10 @@ class OutcomeSection(ABC, Generic[A]):
     def methods(self, results: Results, analysis: A) -> list[str]:
         """Sentences on the measures of performance, fit for a paper."""
 
+    def definition(self, analysis: A) -> list[str]:
+        """What a reader must know of how the outcome is coded."""
+        return []
+
     def key_figures(self, analysis: A) -> Performance:
         return analysis.performance
 

@@ -100,6 +100,9 @@ class Binary(OutcomeSection[BinaryAnalysis]):
     output = "A probability"
     events_verb = "were positive"
 
+    def definition(self, analysis: BinaryAnalysis) -> list[str]:
+        return [f"Positive class: {analysis.positive_class}"]
+
     def key_figures(self, analysis: BinaryAnalysis) -> Performance:
         """As the answer's sentence has them: at the saved cut-off."""
         return analysis.performance | (analysis.cutoffs[0].performance if analysis.cutoffs else {})

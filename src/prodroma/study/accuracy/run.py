@@ -17,8 +17,6 @@ from prodroma.disclosure import masked_for_good, without_masks
 from prodroma.errors import StudyError
 from prodroma.files import PRIVATE
 from prodroma.models.identity import identifiers
-from prodroma.outcomes.base import Outcome
-from prodroma.outcomes.catalogue import KINDS
 from prodroma.risks.blood import BloodTest
 from prodroma.stats.zones import ZONES
 from prodroma.study import population as who
@@ -53,7 +51,11 @@ class AccuracyOutputs:
 class _Study:
     def __init__(self, cohort: Cohort, options: AccuracyOptions) -> None:
         self.cohort, self.options = cohort, options
-        self.outcome = _yes_or_no(cohort, options.outcome)
+        self.outcome = outcome = outcome_of(cohort, options.outcome)
+        outcome.kind.require_yes_no(
+            f"Diagnostic accuracy needs a yes/no reference standard, but {outcome.text} is "
+            f'{outcome.kind.words}. Write a condition, such as "centiloids > 24".'
+        )
         self.positive = self.outcome.values.data == 1
         conditions = (options.where,) if options.where else ()
         self.population = who.eligible(cohort, conditions, self.outcome)
@@ -178,16 +180,6 @@ class _Study:
             outcome=self.positive[people].astype(int),
             call=np.array(ZONES)[tested.cut.zone[people]],
         )
-
-
-def _yes_or_no(cohort: Cohort, text: str) -> Outcome:
-    outcome = outcome_of(cohort, text)
-    if outcome.kind is not KINDS["binary"]:
-        raise StudyError(
-            f"Diagnostic accuracy needs a yes/no reference standard, but {outcome.text} is "
-            f'{outcome.kind.words}. Write a condition, such as "centiloids > 24".'
-        )
-    return outcome
 
 
 def _file_names(texts: list[str]) -> list[str]:

@@ -43,6 +43,12 @@ class Judged(NamedTuple):
     folds: Ints
     event: Floats | None = None
 
+    def errors(self, predicted: Floats) -> Floats:
+        """As (candidates, classes or 1, people)."""
+        if predicted.ndim == 3:
+            return predicted - (self.y == np.arange(predicted.shape[1])[:, None])
+        return (predicted - self.y)[:, None]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Metric:

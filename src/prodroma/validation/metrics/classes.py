@@ -19,7 +19,7 @@ from prodroma.validation.out_of_fold import OutOfFold
 Pair = tuple[int, int]
 
 
-def _by_class(held: OutOfFold) -> Floats:
+def by_class(held: OutOfFold) -> Floats:
     """As (classes, repeats, people)."""
     assert held.risks is not None
     return held.risks
@@ -27,11 +27,11 @@ def _by_class(held: OutOfFold) -> Floats:
 
 def against_the_rest(held: OutOfFold, index: int) -> OutOfFold:
     """One class as a yes/no outcome, which is called wherever it is the likeliest."""
-    is_called = _by_class(held).argmax(axis=0) == index
+    is_called = by_class(held).argmax(axis=0) == index
     return replace(
         held,
         y=1.0 * (held.y == index),
-        predictions=_by_class(held)[index],
+        predictions=by_class(held)[index],
         cutoffs=np.where(is_called, -np.inf, np.inf)[None],
         matched=None if held.matched is None else held.matched[[index]],
         risks=None,
@@ -48,7 +48,7 @@ def _mean_area(held: OutOfFold, pairs: Sequence[Pair]) -> tuple[float, Floats]:
     for pair in pairs:
         members = np.isin(held.y, pair)
         for index in pair:
-            turn = replace(held, predictions=_by_class(held)[index], risks=None)[members]
+            turn = replace(held, predictions=by_class(held)[index], risks=None)[members]
             turn = replace(turn, y=1.0 * (turn.y == index))
             right, compared = probabilities.pair_outcomes(turn)
             if not compared.any():
@@ -86,14 +86,14 @@ def _auc_difference(first: OutOfFold, second: OutOfFold) -> tuple[Estimate, floa
 
 def _brier(held: OutOfFold) -> Measured:
     """Summed over the classes, as Brier defined it, so it runs from 0 to 2."""
-    truth = held.y == np.arange(len(_by_class(held)))[:, None, None]
-    return Measured.normal(*mean_of(((_by_class(held) - truth) ** 2).sum(axis=0), held), 0, 2)
+    truth = held.y == np.arange(len(by_class(held)))[:, None, None]
+    return Measured.normal(*mean_of(((by_class(held) - truth) ** 2).sum(axis=0), held), 0, 2)
 
 
 def confusion(held: OutOfFold) -> Floats:
     """People by true class, then by call. They are means where validation was repeated."""
-    classes = np.arange(len(_by_class(held)))[:, None]
-    called = (_by_class(held).argmax(axis=0) == classes[..., None]).mean(axis=1)
+    classes = np.arange(len(by_class(held)))[:, None]
+    called = (by_class(held).argmax(axis=0) == classes[..., None]).mean(axis=1)
     return (held.y == classes) * (held.weight / held.weight.mean()) @ called.T
 
 

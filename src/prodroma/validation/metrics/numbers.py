@@ -57,9 +57,7 @@ def _rmse(held: OutOfFold) -> Measured:
 def _squared_error(predicted: Floats, judged: Judged) -> Floats:
     """For the probabilities of several classes, the sum over them."""
     assert judged.event is None, "a censored time has no squared error"
-    if predicted.ndim == 3:
-        return ((predicted - (judged.y == np.arange(predicted.shape[1])[:, None])) ** 2).sum(axis=1)
-    return (predicted - judged.y) ** 2
+    return (judged.errors(predicted) ** 2).sum(axis=1)
 
 
 R2 = Metric(

@@ -101,10 +101,7 @@ def _misranked(predicted: Floats, judged: Judged) -> Floats:
 
 
 def _log_loss(predicted: Floats, judged: Judged) -> Floats:
-    if predicted.ndim == 3:
-        of_truth = predicted[:, judged.y.astype(int), np.arange(judged.y.size)]
-    else:
-        of_truth = np.where(judged.y == 1, predicted, 1 - predicted)
+    of_truth = 1 - np.abs(judged.errors(predicted)).max(axis=1)
     return -np.log(np.maximum(of_truth, NEARLY_CERTAIN))
 
 

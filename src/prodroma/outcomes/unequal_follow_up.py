@@ -112,9 +112,7 @@ def refuse_unequal_follow_up(
     cohort: Cohort, outcome: Outcome, people: Flags, insist_on: tuple[str, ...]
 ) -> None:
     values, text = outcome.values, outcome.text
-    if not outcome.positive_class or values.later:
-        return
-    if cohort.label(text) in map(cohort.label, insist_on):
+    if values.later or cohort.label(text) in map(cohort.label, insist_on):
         return
     read = {name: cohort.evaluate(name) for name in parse(text).names}
     flags = [name for name, each in read.items() if each.is_yes_no]

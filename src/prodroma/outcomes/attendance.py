@@ -14,7 +14,7 @@ LEAST_TO_COMPARE = 20
 MORE_OFTEN = 0.25
 
 
-def _leaving(cohort: Cohort, outcome: Outcome) -> str | None:
+def leaving_note(cohort: Cohort, outcome: Outcome) -> str | None:
     """Weights from baseline cannot make up for people who leave because they got worse."""
     values = outcome.values
     if not values.window or outcome.onsets or not cohort.store.has("diagnosis"):
@@ -40,10 +40,6 @@ def _leaving(cohort: Cohort, outcome: Outcome) -> str | None:
     )
 
 
-def attendance_notes(cohort: Cohort, outcome: Outcome) -> tuple[str, ...]:
-    return tuple(filter(None, [_leaving(cohort, outcome)]))
-
-
 def with_prompted_visits(values: Values) -> tuple[Values, tuple[str, ...]]:
     """An onset that brought its visit forward came just before it. Gives the note to print too."""
     if (seen := values.seen) is None:
@@ -67,8 +63,8 @@ def with_prompted_visits(values: Values) -> tuple[Values, tuple[str, ...]]:
 
 def refuse_lost_diagnoses(cohort: Cohort, outcome: Outcome) -> None:
     """A later diagnosis as yes or no would set aside the very people who have it."""
-    is_diagnosis = outcome.positive_class and "diagnosis" in outcome.values.sources
-    if is_diagnosis and outcome.values.window and (leaving := _leaving(cohort, outcome)):
+    is_diagnosis = "diagnosis" in outcome.values.sources
+    if is_diagnosis and outcome.values.window and (leaving := leaving_note(cohort, outcome)):
         raise StudyError(
             f"{outcome.text} needs a visit near year {outcome.values.window[1]:g}. {leaving} Write "
             f"worsens(diagnosis == 'dementia', {outcome.values.window[1]:g}), or the like. To "
