@@ -8,7 +8,7 @@ def interpret(monkeypatch):
     """Runs a module's kernels as Python, which checks every index and reads limits afresh.
 
     `interpret(module, LIMIT=value)` gives the number of calls of each kernel, as they are made.
-    Other modules' kernels that call into this one cannot be compiled meanwhile.
+    Call them through the module: one that was imported by name cannot be compiled meanwhile.
     """
 
     def switch(module, **limits):

@@ -66,3 +66,11 @@ def test_without_a_look_it_is_the_z_test():
 @pytest.mark.parametrize(("zero", "expected"), [(0.9, 1), (1.3, 1.3), (1.9, 1.9), (2.1, 2)])
 def test_a_root_beyond_its_bracket_is_the_nearer_end(zero, expected):
     assert_allclose(root(lambda at: np.log(at / zero), 1, 2), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("futility", [None, "pocock"])
+def test_lenient_error_rates_give_boundaries_and_a_drift_below_one(futility):
+    found, drift = afresh((0.35, 0.7), 0.4, 0.6, "pocock", futility)
+    t = np.array([0.35, 0.7, 1])
+    assert_allclose(stopping(t, np.full(3, -np.inf), found.efficacy, 0)[0].sum(), 0.4)
+    assert_allclose(stopping(t, found.futility, found.efficacy, drift)[0].sum(), 0.6)

@@ -114,6 +114,8 @@ def test_an_auc_of_very_few_people():
     # One person has the greatest variance that a share can have.
     assert roc.delong_variance(positive, np.array([0.5, 1, 0])) == 0.25 + stats.sem([1, 0]) ** 2
     assert astuple(roc.delong(positive, score)) == (0.5, 0, 1)
+    assert roc.delong_variance(positive, np.array([0.5, 1, 0.5])) == 0.25 + 0.25**2
+    assert astuple(roc.delong(~positive, score)) == (0.5, 0, 1)
 
 
 def test_the_variance_from_counts_is_hanley_and_mcneils_with_the_mean_count():

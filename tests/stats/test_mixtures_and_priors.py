@@ -107,11 +107,11 @@ def test_a_new_site_falls_below_each_limit_with_its_posterior_chance():
 @pytest.mark.parametrize("shift", [-9, 0, 9])
 def test_a_conformal_interval_has_a_floor_and_holds_the_prediction(shift):
     rng = np.random.default_rng(0)
-    predicted = np.linspace(0, 1, 400)
-    residual = (shift + rng.normal(size=400)) * (1 - predicted) ** 3
-    fit = fit_conformal(predicted + residual, predicted[None], np.ones(400))
+    predicted = np.linspace(0, 1, 379)
+    residual = (shift + rng.normal(size=379)) * (1 - predicted) ** 3
+    fit = fit_conformal(predicted + residual, predicted[None], np.ones(379))
     assert_allclose(fit.scale(np.array([5.0])), np.abs(residual).mean() / 4)
-    # The 95% of 401 places, with a new person among them, leave 9 beyond each limit.
+    # The 95% of 380 places, with a new person among them, leave 9 beyond each limit.
     ordered = np.sort(residual / fit.scale(predicted))
     assert_allclose(fit.quantiles, [min(ordered[9], 0), max(ordered[-10], 0)])
 
@@ -165,3 +165,45 @@ def test_the_posterior_settles_in_its_coefficients_and_its_prior(monkeypatch, st
     determined = np.trace((covariance @ -model.hessian(mode))[1:, 1:])
     assert_allclose(prior[1, 1] * (mode[1:] @ mode[1:] + 0.36), determined + 1, rtol=1e-3)
     assert_allclose(model.score(mode), prior @ mode, atol=2e-3)
+
+
+def test_the_posteriors_first_step_is_newtons_under_a_typical_slope_and_at_most_two(monkeypatch):
+    for name, value in (("TYPICAL_SLOPE", 0.6), ("SETTLED", np.inf)):
+        monkeypatch.setattr(posterior, name, value)
+    x = np.random.default_rng(0).normal(size=(2, 200))
+    for y in (x[0] > 0.3, x[0] - x[1] / 3 < -1.1):
+        model = sm.Logit(1.0 * y, sm.add_constant(x.T))
+        curvature = np.diag([0.01, 1 / 0.36, 1 / 0.36]) - model.hessian(np.zeros(3))
+        step = np.linalg.solve(curvature, model.score(np.zeros(3)))
+        found, _ = posterior.logistic_posterior(x, np.eye(2), 1.0 * y, np.ones(200))
+        assert_allclose(found, step)
+        with monkeypatch.context() as shorter:
+            shorter.setattr(posterior, "LONGEST_STEP", 0.7)
+            found, _ = posterior.logistic_posterior(x, np.eye(2), 1.0 * y, np.ones(200))
+        assert_allclose(found, 0.7 * step / np.linalg.norm(step, np.inf))
+
+
+def test_a_line_that_is_merely_shrunk_is_no_misfit():
+    x = np.linspace(-2, 2, 300)[None]
+    assert posterior.misfit_variance(x, np.array([0.5, 0.3]), expit(x[0]), np.ones(300)) == 0
+
+
+def test_a_mixture_is_found_far_from_zero_and_a_collapsed_start_is_passed_over(monkeypatch):
+    values = np.array([0, 0.4, 0.9, 1.2, 1.7, 8, 8.5, 8.9, 9.6, 10])
+    assert_allclose(fit_mixture(values + 1e9).means - 1e9, [0.84, 9], atol=1e-5)
+    heights, climb = [-np.inf, None, -99.0, None], mixture._expect_maximise
+    monkeypatch.setattr(mixture, "_expect_maximise", lambda *given: heights.pop(0) or climb(*given))
+    assert_allclose(fit_mixture(values).means, [0.84, 9])
+
+
+def test_em_that_collapses_or_runs_out_of_steps_has_no_likelihood(interpret):
+    values, counts = np.array([-1, -1.001, 0.7, 1.3]), np.full(4, 50.0)
+    interpret(mixture, MOST_STEPS=3)
+
+    def climb(values, settled):
+        state = np.array([[0.5, 0.5], [-1, 1], [0.3, 0.3]])
+        return mixture._expect_maximise(values, np.zeros(4), counts, state, False, settled)
+
+    assert climb(values, 1e-9) == climb(values + [0, 0.6, 0, 0], -1) == -np.inf
+    # The tolerance is for each person.
+    assert np.isfinite(climb(values + [0, 0.9, 0, 0], 1e-2))

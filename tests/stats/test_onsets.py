@@ -161,3 +161,32 @@ def test_the_chance_that_a_visit_was_prompted_is_a_posterior_in_the_likeliest_mi
 @pytest.mark.parametrize(("share", "n"), [(0, 60), (0.8, 19), (0.05, 600), (0.1, 20)])
 def test_no_visit_is_taken_as_prompted_unless_many_clearly_were(share, n):
     assert not chance_prompted(*gaps(share, n)).any()
+
+
+def test_a_column_that_tells_nothing_keeps_the_variance_of_its_prior(monkeypatch):
+    monkeypatch.setattr(illness_death, "FACTOR_SD", 0.7)
+    onsets = Onsets(TIME - 1, np.where(EVENT == 1, TIME, np.nan), TIME, np.zeros(N, bool))
+    fit = IllnessDeath(np.zeros((1, N)), onsets, np.ones(N)).fit()
+    assert_allclose(np.diag(fit.covariance)[24:], [0.49, 1e6, 1])
+
+
+@pytest.mark.parametrize("penalty", [0.0, 0.6])
+def test_a_cox_step_is_halved_until_it_gains(monkeypatch, penalty):
+    tried, evaluate = [], SETS.evaluate
+    monkeypatch.setattr(SETS, "evaluate", lambda score: tried.append(score) or evaluate(score))
+    for name in ("MOST_STEPS", "MOST_PENALISED_STEPS"):
+        monkeypatch.setattr(cox, name, 1)
+    for start in np.random.default_rng(1).normal(0, 2.5, (12, 2)):
+        step = np.linalg.solve(
+            penalty * np.eye(2) - PLAIN.hessian(start), PLAIN.score(start) - penalty * start
+        )
+
+        def height(part, start=start, step=step):
+            return (
+                PLAIN.loglike(start + part * step)
+                - penalty * np.sum((start + part * step) ** 2) / 2
+            )
+
+        part = next(part for part in 0.5 ** np.arange(20) if height(part) > height(0))
+        assert SETS.maximise(penalty, start) is None
+        assert_allclose(tried[-1], (start + part * step) @ SETS.x, rtol=1e-4)

@@ -62,7 +62,7 @@ def climb(y, theta, reml=False, settled=1e-9):
 def test_a_step_near_the_top_of_a_mixed_model_is_newtons(interpret, reml, sds):
     y, top = scores(0, *sds), np.array([1, 0, 0.5])
     climb(y, top, reml)
-    start = top * [1.1, 0.8, 0.9]
+    start = top * [1.1, 0.8, 0.9] * (-1 if reml else 1)
     found, calls = start.copy(), interpret(mixed_kernel)
     assert_allclose(climb(y, found, reml, np.inf), deviance(y, found, reml))
     pull = approx_fprime(start, lambda theta: deviance(y, theta, reml), 1e-5, centered=True)
@@ -104,6 +104,7 @@ def test_units_of_people_and_their_weights_are_people_repeated(interpret):
         assert_allclose(ours, theirs, rtol=1e-4)
     interpret(mixed_kernel)
     sums = mixed_kernel.accumulate(person, time, x[:2], np.append(unit_of, 4), 5)
+    assert (sums.crossed.shape, sums.blocks.shape) == ((3, 5), (3, 3, 5))
     assert sums.people.tolist() == [2, 1, 1, 10, 0]
     assert_allclose(sums.times[:, 3], [4, 9.2, VISITS @ VISITS])
 
@@ -128,6 +129,9 @@ def test_a_stored_mixed_model_has_its_shapes_and_forecasts_anyone():
     new = (np.array([0]), np.array([6.0]), np.array([[1.0], [6], [0], [0]]))
     own = tuple(part[..., seen[0] == 0] for part in seen)
     assert_allclose(fit.forecast(seen, *new), fit.forecast(own, *new))
+    last = tuple(part[..., seen[0] == N - 1] for part in seen)
+    nobody = tuple(part[..., :0] for part in seen)
+    assert_allclose(fit.forecast(last, *new), fit.forecast(nobody, *new))
 
 
 @pytest.mark.parametrize("reml", [False, True])
@@ -200,11 +204,27 @@ def test_a_trial_with_a_singular_covariance_or_an_empty_arm_does_not_stop_the_ot
     y[1, :, 1], y[2], covariates[3, :, 1] = y[1, :, 0], 0, 0
     found, alone = (fit_mmrm(y[:count], covariates[:count], EVERY_MEAN) for count in (4, 1))
     assert np.isnan([found.coefficients[1:3], found.freedom[1:3]]).all()
+    assert found.covariance[3, -1, -1] > 1e9
     assert_allclose(found.coefficients[0], alone.coefficients[0], rtol=1e-6)
 
 
-def test_a_step_to_an_impossible_covariance_is_halved():
-    sums = PatternSums.of(scores(0)[None], COVARIATES[None])
-    start = np.diag([0.01, 100, 0.01, 100])[None] + 0.0
-    expected = fit_patterns(sums, EVERY_MEAN)
-    assert_allclose(fit_patterns(sums, EVERY_MEAN, start=start).sigma, expected.sigma, rtol=1e-5)
+def test_a_step_to_an_impossible_covariance_is_halved(monkeypatch):
+    """Only the extreme stay, so the last visit's products overstate its covariances."""
+    y = scores(0, 9, 0.1)
+    y[np.argsort(np.abs(y[:, 0] - 9))[:7], 3] = np.nan
+    sums = PatternSums.of(np.array([y, scores(0, leaving=False)]), np.array([COVARIATES] * 2))
+    monkeypatch.setattr(mmrm, "MOST_STEPS", 1)
+    start = np.array([40 * np.eye(4)] * 2)
+    trials = mmrm._Trials(sums, EVERY_MEAN, True)
+    whole = trials.scoring_step(*trials.evaluate(start)[2:4])
+    parts = [
+        next(
+            part
+            for part in 0.5 ** np.arange(9)
+            if np.linalg.eigvalsh(start[0] + part * step)[0] > 0
+        )
+        for step in whole
+    ]
+    assert parts[0] < parts[1] == 1
+    found = fit_patterns(sums, EVERY_MEAN, start=start).sigma
+    assert_allclose(found - start, np.reshape(parts, (2, 1, 1)) * whole)

@@ -38,6 +38,7 @@ HELD = OutOfFold.fixed(np.arange(N), Y, X[0] + 2 * SITE, np.array([0.3, 1.9]))
 
 def test_every_fold_of_every_repeat_and_seed_has_a_seed_of_its_own():
     seeds = [fold_seed(*each) for each in product([*range(9), 2**62 - 1], range(9), range(40))]
+    assert all(isinstance(seed, int) for seed in seeds)
     assert len(set(seeds)) == len(seeds) and 0 <= min(seeds) <= max(seeds) < 2**62
 
 
@@ -76,13 +77,14 @@ def test_pooled_strata_keep_their_people_in_order_and_their_folds_apart():
         assert_array_equal(getattr(pooled, name), getattr(folded, name))
     assert_array_equal(pooled.strata, SITE)
     assert_array_equal(pooled.groups == pooled.groups.T, np.tile(np.eye(12), (5, 5)))
+    assert_array_equal(OutOfFold.pool([folded]).groups, folded.groups)
     assert pooled.groups.dtype == np.int64 and pooled.groups.min() == 0
 
 
 def test_the_effective_size_is_kishs_over_the_factor():
     held = replace(HELD, weight=WEIGHT, inflation=1.7)
     assert_allclose(held.effective_size, N / (1 + (WEIGHT.std() / WEIGHT.mean()) ** 2) / 1.7)
-    assert HELD.effective_size == N
+    assert HELD.effective_size == N and HELD.cutoffs.shape == (2, 1, N)
 
 
 def test_matched_cutoffs_call_the_given_shares_of_those_whose_outcome_is_known():
@@ -194,12 +196,13 @@ HAZARDS = Hazards(
 )
 
 
-@pytest.mark.parametrize("competing", [0, 1])
+@pytest.mark.parametrize("competing", [(0, 0), (0, 0.3), (0.1, 0.3)])
 def test_risks_are_the_transition_probabilities_of_a_markov_chain(competing):
-    hazards, x = replace(HAZARDS, competing=competing * HAZARDS.competing), np.array([[-1.2, 0.8]])
+    hazards = replace(HAZARDS, competing=np.cumsum([competing[0], 0, competing[1]]))
+    x = np.array([[-1.2, 0.8]])
     for value, found in zip(x[0], hazards.risks(0.7 * x[0], x).T, strict=True):
         state, expected = np.array([1.0, 0, 0]), []
-        for steps in ([0.2, 0.1 * competing], [0.5, 0.3 * competing]):
+        for steps in np.transpose([[0.2, 0.5], competing]):
             rates = steps * np.exp(np.array([0.7, 0.4]) * value)
             state = state @ expm(np.pad([[-rates.sum(), *rates]], [(0, 2), (0, 0)]))
             expected.append(state[1])
@@ -231,9 +234,9 @@ def test_hazards_are_breslows_on_a_grid_of_forty_steps_that_holds_the_horizons()
     time, event = np.exp(X[1] - X[0] / 2), np.arange(N) % 3 * 1.0
     slopes = PHReg(time, X[:1].T, event == 1).fit().params
     hazards = fit_hazards(
-        Sample(X[:1], time, np.ones(N), "survival", event), slopes @ X[:1], (1.01, 4)
+        Sample(X[:1], time, np.ones(N), "survival", event), slopes @ X[:1], (1.05, 4.04)
     )
-    assert_allclose(hazards.times, sorted([1.01, *np.arange(1, 41) / 10]))
+    assert_allclose(hazards.times, sorted([1.05, *np.arange(1, 41) * 0.101]))
     (rival,) = hazards.competing_coefficients
     assert_allclose(PHReg(time, X[:1].T, event == 2).score([rival]), rival, rtol=1e-6)
     for kind, slope, found in ((1, slopes[0], hazards.event), (2, rival, hazards.competing)):

@@ -148,6 +148,12 @@ def test_the_auc_and_a_difference_have_delongs_variance(factor):
     assert_measured(best, on_log_odds(area(RISK), variance), variance)
     variance = factor * delong(won - other_won) + luck(best, factor)
     assert_tested(probabilities.AUC.compare(second, first), area(OTHER) - area(RISK), variance)
+    alone = np.where(np.arange(N) < 3, 9 + np.arange(N), GROUPS)
+    with_loners, without = (
+        probabilities.AUC.estimate(h)
+        for h in (replace(first, groups=alone), first[np.arange(3, N)])
+    )
+    assert_allclose(with_loners.estimate, without.estimate)
     for undefined in (first[Y == 1], replace(first, groups=GROUPS * 0 + Y.astype(int))):
         assert probabilities.AUC.estimate(undefined) == Estimate(None)
 
@@ -361,13 +367,14 @@ def test_a_concordance_that_is_perfect_or_has_no_pairs_has_no_interval():
 
 
 def test_the_losses_of_times_take_a_competing_event_as_censoring():
-    judged, happened = Judged(TIME, STRATA, EVENT), EVENT == 1
-    right, pairs = comparable(RISK, STRATA, 1.0 * happened)
+    folds, happened = np.arange(N) % 3, EVENT == 1
+    judged = Judged(TIME, folds, EVENT)
+    right, pairs = comparable(RISK, folds, 1.0 * happened)
     wrong = (pairs - right).sum(axis=1) + (pairs - right).sum(axis=2)
     assert_allclose(times.CONCORDANCE.losses(RISK, judged), wrong * N / pairs.sum())
     # Tied events take turns, and those censored then outlive them.
     end = TIME + np.where(happened, -np.arange(N) / 100, 0.5)
-    at_risk = np.less_equal.outer(end, end) & np.equal.outer(STRATA, STRATA)
+    at_risk = np.less_equal.outer(end, end) & np.equal.outer(folds, folds)
     expected = happened * (logsumexp(RISK[:, None], axis=2, b=at_risk) - RISK)
     assert_allclose(times.PARTIAL_LIKELIHOOD.losses(RISK, judged), expected, atol=1e-12)
 
@@ -427,3 +434,12 @@ def test_briers_score_of_classes_lies_between_zero_and_two():
     held = of_classes(factor=9000)
     value, variance = mean(((held.risks.T - np.eye(3)[EVENT.astype(int), None]) ** 2).sum(axis=2).T)
     assert_measured(classes.BRIER.measured(held), [value, 0, 2], 9000 * variance)
+
+
+def test_the_confusion_of_classes_is_a_mean_over_repeats():
+    held = of_classes()
+    tables = [
+        metrics.confusion_matrix(EVENT, row, sample_weight=WEIGHT / WEIGHT.mean())
+        for row in held.risks.argmax(axis=0)
+    ]
+    assert_allclose(classes.confusion(held), np.mean(tables, axis=0))
