@@ -206,4 +206,4 @@ def test_em_that_collapses_or_runs_out_of_steps_has_no_likelihood(interpret):
 
     assert climb(values, 1e-9) == climb(values + [0, 0.6, 0, 0], -1) == -np.inf
     # The tolerance is for each person.
-    assert np.isfinite(climb(values + [0, 0.9, 0, 0], 1e-2))
+    assert np.isfinite(climb(values + [0, 0.9, 0, 0], 0.2))

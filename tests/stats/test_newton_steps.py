@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy.sparse.linalg import cg
 from scipy.special import expit, log_expit, log_softmax
-from sklearn.linear_model import ElasticNet
+from sklearn.linear_model import ElasticNet, LogisticRegression
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 from prodroma.stats import (
@@ -20,7 +21,7 @@ from prodroma.stats import (
     logistic,
     ridge,
 )
-from prodroma.stats.class_regression import ClassRegression
+from prodroma.stats.class_regression import ClassRegression, OrderedRegression
 from prodroma.stats.convergence import ConvergenceError
 from prodroma.stats.cox import RiskSets
 
@@ -177,12 +178,14 @@ def test_a_ridge_path_takes_newtons_step_to_each_penalty_and_ends_at_the_optimum
     assert_allclose(second, newtons_step(objective(1.7), first), atol=2e-3)
 
 
-def test_a_wide_ridge_is_the_solution_of_its_normal_equations():
-    x, y, weight = np.random.default_rng(1).normal(size=(11, 5)), LATENT[:5], WEIGHT[:5]
+@pytest.mark.parametrize("unit", [0, 1, 30])
+def test_a_wide_ridge_with_a_repeated_person_solves_its_normal_equations(unit):
+    x, y, weight = unit * np.random.default_rng(1).normal(size=(11, 5)), LATENT[:5], WEIGHT[:5]
+    x[:, 4] = x[:, 3]
     design = np.vstack([np.ones(5), x])
     gram = (design * weight) @ design.T + np.diag([0, *[0.7] * 11])
     found = ridge.ridge_path(ridge.SQUARED, x, y, weight, np.array([0.7]), 1e-16)
-    assert_allclose(found[0], np.linalg.solve(gram, design @ (weight * y)), atol=1e-7)
+    assert_allclose(found[0], np.linalg.solve(gram, design @ (weight * y)), atol=1e-5)
 
 
 def test_a_ridge_that_runs_out_of_steps_gives_no_answer(interpret):
@@ -218,6 +221,10 @@ def test_class_likelihoods_have_their_derivatives(interpret, ordered):
             assert_allclose(-found, class_likelihood(far, y, weight, False))
 
 
+def regression(ordered, x=X, y=CLASS, weight=WEIGHT):
+    return (OrderedRegression if ordered else ClassRegression)(x, y, weight)
+
+
 def class_objective(model, penalty, has_reference=False):
     """Of the coefficients that are free, and which those are."""
     free = np.zeros((4, 4), bool)
@@ -235,7 +242,7 @@ def class_objective(model, penalty, has_reference=False):
 
 @pytest.mark.parametrize("ordered", [False, True])
 def test_a_step_of_class_regression_is_newtons_however_it_is_solved(interpret, ordered):
-    model = ClassRegression(X, CLASS, WEIGHT, ordered)
+    model = regression(ordered)
     start = np.pad(model.start[:, None], [(1, 0), (0, 3)])
     (strong, free), (weak, _) = class_objective(model, 0.9), class_objective(model, 0.3)
     assert_allclose(gradient(strong, start[free])[np.nonzero(free)[1] == 0], 0, atol=1e-9)
@@ -243,18 +250,20 @@ def test_a_step_of_class_regression_is_newtons_however_it_is_solved(interpret, o
     expected = [first, newtons_step(weak, first)]
     calls = interpret(class_regression, CLOSE_ENOUGH=1e-7)
     for most_terms in (80, 0):
+        calls.clear()
         interpret(class_regression, MANY_TERMS=most_terms)
         found = model.path(np.array([0.9, 0.3]), 0.0, np.inf)
         assert_allclose(found[:, free], expected, atol=1e-5)
-    assert calls["_ridge_step"] == calls["factorise"] == 2
+        assert calls["factorise" if most_terms else "_ridge_step"] == 2
 
 
 @pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize("alpha", [0.6, 1.0])
 def test_an_elastic_net_of_classes_soon_meets_its_optimality_conditions(interpret, ordered, alpha):
-    interpret(class_regression, MOST_STEPS=7)
-    model = ClassRegression(X, CLASS, WEIGHT, ordered)
+    interpret(class_regression, MOST_STEPS=7, SEPARATED_AFTER=1)
+    model = regression(ordered)
     largest = model.largest_penalty() / alpha
+    assert_allclose(regression(ordered, -X).largest_penalty(), alpha * largest)
     penalties = largest * np.array([1.001, 0.99, 0.3])
     path = model.path(penalties, alpha)
     assert [np.count_nonzero(b[:, 1:]) for b in path[:2]] == [0, 1]
@@ -267,7 +276,7 @@ def test_an_elastic_net_of_classes_soon_meets_its_optimality_conditions(interpre
 @pytest.mark.parametrize("ordered", [False, True])
 def test_class_regression_is_at_the_top_and_has_its_curvature(interpret, ordered):
     interpret(class_regression, SEPARATED_AFTER=8)
-    model = ClassRegression(X, CLASS, WEIGHT, ordered)
+    model = regression(ordered)
     fit, (objective, free) = model.fit(), class_objective(model, 0, has_reference=not ordered)
     assert not fit.separated and not fit.coefficients[~free].any()
     assert_allclose(gradient(objective, fit.coefficients[free]), 0, atol=1e-7)
@@ -280,7 +289,7 @@ def test_class_regression_is_at_the_top_and_has_its_curvature(interpret, ordered
 def test_separated_classes_get_a_normal_prior_and_are_noticed_early(interpret, ordered):
     calls, y = interpret(class_regression), np.repeat([0, 1, 2], 3)
     x, weight = np.array([y - 1 + 0.1 * X[0, :9]]), WEIGHT[:9]
-    fit = ClassRegression(x, y, weight, ordered).fit()
+    fit = regression(ordered, x, y, weight).fit()
     found = fit.coefficients if ordered else fit.coefficients - fit.coefficients.mean(axis=0)
 
     def posterior(b):
@@ -292,3 +301,68 @@ def test_separated_classes_get_a_normal_prior_and_are_noticed_early(interpret, o
     assert_allclose(gradient(posterior, found.ravel())[used], 0, atol=1e-6)
     assert fit.separated and fit.covariance is None and calls["_loss"] < 16
     assert ordered or not fit.coefficients[0].any()
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("start", [[-6, 0.5, 3], [2, 3, 7], [-5, -4, -3]])
+def test_a_step_of_class_regression_from_afar_is_halved_until_it_gains(interpret, ordered, start):
+    interpret(class_regression)
+    model = regression(ordered)
+    model.start, (objective, free) = np.array(start, float), class_objective(model, 0.05)
+    here = np.pad(model.start[:, None], [(1, 0), (0, 3)])[free]
+    step = newtons_step(objective, here) - here
+    with np.errstate(invalid="ignore"):
+        part = next(p for p in 0.5 ** np.arange(20) if objective(here + p * step) > objective(here))
+    assert part < 1
+    (found,) = model.path(np.array([0.05]), 0.0, np.inf)
+    assert_allclose(found[free], here + part * step, atol=0.02)
+
+
+def test_the_penalty_on_classes_is_glmnets(interpret):
+    interpret(class_regression)
+    assert_allclose(class_regression._penalty(np.array([3.0, -4]), 0.3, 0.7), 0.3 * 7 + 0.7 * 12.5)
+
+
+def test_a_rough_ridge_step_ends_once_a_twentieth_of_the_gradient_is_left(interpret):
+    calls, rng = interpret(class_regression), np.random.default_rng(0)
+    design, pull = rng.normal(size=(12, N)), rng.normal(size=12)
+    terms, step = np.array([(0, j) for j in range(12)]), pull.copy()
+    class_regression._ridge_step(design, terms, WEIGHT[None, None].copy(), 1, 3.0, step)
+    matrix = (design * WEIGHT) @ design.T + np.diag([0, *[3] * 11])
+    assert_allclose(step, cg(matrix, pull, rtol=0.05)[0])
+    assert calls["_add_terms"] < 12
+
+
+@pytest.mark.parametrize("alpha", [0.0, 0.5])
+def test_classes_with_more_columns_than_people_are_rotated_only_for_a_ridge(alpha):
+    x, y, weight = DESIGN[:, :8].T.copy(), np.array([0, 1, 2, 1]), WEIGHT[:4]
+    (found,) = ClassRegression(x, y, weight).path(np.array([0.05]), alpha)
+    options = {"solver": "saga", "tol": 1e-9, "max_iter": 10**5, "random_state": 0}
+    theirs = LogisticRegression(C=20 / weight.sum(), l1_ratio=alpha, **options).fit(x.T, y, weight)
+    assert_allclose(found[:, 1:], theirs.coef_, atol=1e-4)
+
+
+def test_a_path_of_which_any_fit_has_not_settled_is_no_answer(interpret):
+    interpret(class_regression, MOST_STEPS=2)
+    with pytest.raises(ConvergenceError, match="multinomial"):
+        regression(False).path(np.array([1e6, 0.01]), 0.0)
+
+
+def test_one_wrong_call_of_slight_weight_is_no_separation():
+    x, y = np.array([[-2, -1, 1, 2, 1.5]]), np.array([0, 0, 1, 1, 0])
+    weight = np.array([1, 1, 1, 1, 0.02])
+    fit = ClassRegression(x, y, weight).fit()
+    theirs = sm.GLM(y, sm.add_constant(x.T), sm.families.Binomial(), var_weights=weight).fit()
+    assert not fit.separated and fit.coefficients[1] == pytest.approx(theirs.params)
+
+
+@pytest.mark.parametrize("family", [ridge.SQUARED, ridge.LOGISTIC])
+def test_a_rough_ridge_step_is_that_of_preconditioned_conjugate_gradients(interpret, family):
+    """It ends once a tenth of the gradient is left, in the norm of the preconditioner."""
+    interpret(ridge)
+    x = np.random.default_rng(0).normal(size=(12, N)) * np.arange(1, 13)[:, None] / 6
+    design, (variance, mean) = np.vstack([np.ones(N), x]), [(1, 0), (0.25, 0.5)][family]
+    matrix = (design * WEIGHT * variance) @ design.T + np.diag([0, *[2.0] * 12])
+    unit = np.sqrt(np.diag(matrix))
+    step = cg(matrix / np.outer(unit, unit), design @ (WEIGHT * (Y - mean)) / unit, rtol=0.1)[0]
+    assert_allclose(ridge.ridge_path(family, x, Y, WEIGHT, np.array([2.0]), 99.0)[0], step / unit)

@@ -61,10 +61,7 @@ def test_each_fold_gives_its_predictions_to_its_own_people(horizons):
     assert_array_equal(held.partners, 5 * (models + splits.partners[:, :4]))
     assert_array_equal(held.cutoffs, [models + 0.25, models + 0.5])
     assert_array_equal(held.ranks, [np.arange(4) / 5] * 2)
-    if horizons:
-        assert_array_equal(held.risks, np.multiply.outer(horizons, models + np.arange(4)))
-    else:
-        assert held.risks is None
+    assert_array_equal(held.risks, np.multiply.outer(horizons or [5], models + np.arange(4)))
     first = held.first_repeats(1)
     assert first.cutoffs.shape == (2, 1, 4) and first.people.tolist() == [30, 31, 32, 33]
     assert_array_equal(first.predictions, held.predictions[:1])
@@ -89,7 +86,7 @@ def test_the_effective_size_is_kishs_over_the_factor():
 
 def test_matched_cutoffs_call_the_given_shares_of_those_whose_outcome_is_known():
     is_known, shares = np.arange(N) >= 20, np.array([0, 0.3, 0.85, 1])
-    held = replace(HELD, y=np.where(is_known, Y, np.nan))
+    held = replace(HELD, y=np.where(is_known, Y, np.nan), risks=HELD.predictions[None])
     matched = held.matching(shares).matched
     assert matched.shape == (4, 1, N) and matched[[0, 3], 0, 0].tolist() == [np.inf, -np.inf]
     assert_allclose((held.predictions >= matched)[:, 0, is_known].mean(axis=1), shares)
