@@ -14,6 +14,7 @@ PRICES, CAPACITIES = (
 )
 
 
+NO_CHOICES = {"cutoffs": {}, "sensitivities": {}, "selected": 1}
 BUDGET = Budget(
     *(dict(zip(funnel.STAGES, each, strict=True)) for each in (PRICES, CAPACITIES)),
     Design(visits=(0, 1, 2)),
@@ -23,7 +24,7 @@ BUDGET = Budget(
 def test_the_enrichment_papers_arithmetic():
     assert (subject_visits(3 * 263, 263, 3), subject_visits(1000, 1000, 3)) == (1315, 3000)
     rates = funnel.Rates(0, 0, 0, 1, assessed=1, enrolled=1 / 3, purity=1)
-    assert BUDGET.counts(rates, 132)["visits"] == pytest.approx(5 * 264)
+    assert BUDGET.described(rates, 132, **NO_CHOICES).counts["visits"] == pytest.approx(5 * 264)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -24,6 +24,7 @@ from serving import csv, problem_in, upload
 from support import QUICK, ROOT, clinic
 
 PLAIN = {"learner": "glm", "repeats": "1", "folds": "5"}
+ALTERNATIVES = {"alternatives": ""}
 AMYLOID = {"ask": "status", "status": "amyloid", "predictors": ["age"]} | PLAIN
 
 
@@ -234,7 +235,7 @@ def test_the_planner_starts_from_a_runs_funnel_and_says_what_it_is_about(app, fo
     ],
 )
 def test_the_planner_equals_the_command(app, typed, keys):
-    shown, plan = words(app.get("/planner", params=typed)), prodroma.plan(**keys)
+    shown, plan = words(app.get("/planner", params=typed | ALTERNATIVES)), prodroma.plan(**keys)
     assert all(sentence in shown for sentence in (plan.trial.answer, *plan.details))
 
 

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -65,7 +66,8 @@ def _asked(model: Model, text: str, within: tuple[str, ...] = ()) -> Iterator[st
             yield name
 
 
-def _compared_with(name: str, texts: list[str]) -> list[str]:
+@lru_cache(maxsize=1024)
+def _compared_with(name: str, *texts: str) -> list[str]:
     nodes = (node for text in texts for node in ast.walk(parse(text).tree))
     return [
         each.value
@@ -83,7 +85,7 @@ def _choices(model: Model, name: str, variable: Variable | None, inputs: list[In
     strata = [part.stratum[name] for part in model.parts if name in part.stratum]
     known += [level for level in strata if not level.lstrip("-").replace(".", "", 1).isdigit()]
     texts = [*model.expressions, *model.derived.values(), *(each.expression for each in inputs)]
-    words = _compared_with(name, [*texts, *filter(None, [model.where])])
+    words = _compared_with(name, *texts, *filter(None, [model.where]))
     if variable and variable.levels and (words or not known):
         return list(variable.levels)
     others = [_OTHER] if words and not known else []
@@ -138,6 +140,13 @@ def _by_cases(variable: Variable, text: str) -> str | None:
     )
     if not (finer and finer.levels and (level := finer.readings.get(finer.spelling(text)))):
         return None
+    return _case_of(variable.name, level)
+
+
+@cache
+def _case_of(name: str, level: str) -> str | None:
+    variable = variables()[name]
+    finer = variables()[variable.inputs[0]]
     values = describe_as(Values(np.array([float(list(finer.levels).index(level))])), finer)
     person = Person({finer.name: values}, {})
     return next((c for c, rule in variable.cases.items() if person.condition(rule).data[0]), None)

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from prodroma.arrays import Floats
 from prodroma.trials.course import Course, EventCourse, outer
-from prodroma.trials.funnel import SENSITIVITIES, Budget, Funnel, Test, or_assumed
+from prodroma.trials.funnel import SENSITIVITIES, SHARES, Budget, Funnel, Test, or_assumed
 from prodroma.trials.normal_scores import risk_if_selected, selection, sensitivity_at
 from prodroma.trials.options import Amount, Design, Figures, Protocol, Rate, Share, key
 from prodroma.trials.results import STAGES
@@ -125,6 +125,8 @@ class Assumptions(StatedCourse, Protocol):
 
     def selecting(self, course: Course, share: float) -> Course:
         """The course of this share with the worst prognosis, as the analysis sees it."""
+        if share == 1 and not self.adjust:
+            return course
         if isinstance(course, EventCourse):
             return replace(course, risk=risk_if_selected(course.risk, share, self.correlation))
         faster, lost = selection(share, self.correlation)
@@ -138,11 +140,19 @@ class Assumptions(StatedCourse, Protocol):
             covariance=course.covariance - explained * outer(loadings),
         )
 
-    def funnel(self, shares: Floats) -> tuple[Funnel, tuple[int, ...]]:
-        """With a grid of cut-offs and those stated, and the place of the stated design in it."""
-        cutoffs = np.union1d(RISK_CUTOFFS, [self.risk_cutoff or RISK_CUTOFFS[0]])
+    def funnel(self, with_grid: bool = False) -> tuple[Funnel, list[float], tuple[int, ...]]:
+        """Of the stated cut-offs and share, and of a grid of others to search.
+
+        Also the shares selected, and the place of the stated design.
+        """
+
+        def offered(grid: Floats, *stated: float | None) -> list[float]:
+            return sorted({*(grid.tolist() if with_grid else ()), *filter(None, stated)})
+
         stated = [self.blood_sensitivity, self.blood_rule_in]
-        levels = np.union1d(SENSITIVITIES, list(filter(None, stated)))[::-1]
+        cutoffs = offered(RISK_CUTOFFS, self.risk_cutoff)
+        levels = offered(SENSITIVITIES, *stated)[::-1]
+        shares = offered(SHARES, 1.0, self.selected)[::-1]
         found = np.maximum(
             [sensitivity_at(each, self.risk_auc, self.prevalence) for each in cutoffs], 1e-300
         )
@@ -151,16 +161,13 @@ class Assumptions(StatedCourse, Protocol):
             weight=np.array([self.prevalence, 1 - self.prevalence]),
             positive=_CLASSES,
             eligible=np.full(2, self.eligible),
-            risk=replace(risk, cutoffs=(None, *cutoffs.tolist())),
-            blood=Test.binormal(self.blood_auc, _CLASSES, levels),
+            risk=replace(risk, cutoffs=(None, *cutoffs)),
+            blood=Test.binormal(self.blood_auc, _CLASSES, np.array(levels)),
             rules_in=self.confirm,
             confirms=self.confirm,
             prognosis=np.outer(shares, np.ones(2)),
             least_purity=self.least_purity,
         )
         blood = [[None, *levels].index(each) for each in stated]
-        return funnel, (
-            funnel.risk.cutoffs.index(self.risk_cutoff),
-            *blood,
-            list(shares).index(self.selected),
-        )
+        at = (funnel.risk.cutoffs.index(self.risk_cutoff), *blood, shares.index(self.selected))
+        return funnel, shares, at

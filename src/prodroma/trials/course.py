@@ -3,6 +3,7 @@
 Scores are turned so that higher is worse. Leading axes, such as bootstrap draws, are kept.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -11,6 +12,8 @@ import numpy as np
 from prodroma.arrays import Floats
 from prodroma.errors import StudyError
 from prodroma.trials.options import Design
+
+ROUNDING_ERROR = 5e-7
 
 
 class DesignError(StudyError):
@@ -24,8 +27,8 @@ def years_of(design: Design) -> Floats:
 
 def arms(design: Design, controls: Floats | float) -> tuple[Floats, Floats]:
     """Whole numbers of controls and of treated people, in the design's ratio."""
-    whole = np.ceil(np.round(controls, 6))
-    return whole, np.ceil(np.round(whole * design.ratio, 6))
+    whole = np.ceil(controls - ROUNDING_ERROR)
+    return whole, np.ceil(whole * design.ratio - ROUNDING_ERROR)
 
 
 def retention(design: Design) -> Floats:
@@ -154,6 +157,18 @@ class EventCourse:
 
 
 Course = ScoreCourse | EventCourse
+
+
+def stacked(courses: Sequence[Course]) -> Course:
+    """Undiluted courses at the same visits, on a first axis. A second is left for diluting them."""
+
+    def each(name: str) -> Floats:
+        return np.array([getattr(course, name) for course in courses])[:, None]
+
+    first = courses[0]
+    if isinstance(first, EventCourse):
+        return EventCourse(first.years, each("risk"))
+    return ScoreCourse(first.years, each("change"), each("treatable"), each("covariance"))
 
 
 def diluted(course: Course, share: Floats | float, others: Course | None = None) -> Course:

@@ -7,6 +7,7 @@ measure, and a rate by amyloid status where only its accuracy is known. So pass 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
+from operator import mod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,7 +101,8 @@ class Rates(NamedTuple):
         return cls._make([*shares, design.purity])
 
     def at(self, index: tuple[int, ...]) -> "Rates":
-        return Rates._make(each[index] for each in np.broadcast_arrays(*self))
+        """A rate that does not vary along an axis has a length of 1 there."""
+        return Rates._make(each[tuple(map(mod, index, each.shape))] for each in self)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,34 +114,36 @@ class Budget:
     design: Design
 
     def enrolled(self, controls: Any) -> Any:
-        return sum(arms(self.design, controls))
+        first, second = arms(self.design, controls)
+        return first + second
 
-    def counts(self, rates: Rates, controls: Any) -> dict[str, Any]:
-        return self._counts(rates, self.enrolled(controls))
-
-    def _counts(self, rates: Rates, enrolled: Any) -> dict[str, Any]:
-        approached = enrolled / rates.enrolled
-        tested = {stage: approached * getattr(rates, stage) for stage in STAGES[1:-1]}
-        visits = subject_visits(approached * rates.assessed, enrolled, len(self.design.visits))
-        return {"approach": approached, **tested, "visits": visits}
+    def _shares(self, rates: Rates) -> dict[str, Any]:
+        """What each stage does for each person approached."""
+        tested = {stage: getattr(rates, stage) for stage in STAGES[1:-1]}
+        visits = subject_visits(rates.assessed, rates.enrolled, len(self.design.visits))
+        return {"approach": 1.0, **tested, "visits": visits}
 
     def cost_and_years(self, rates: Rates, controls: Any) -> tuple[Any, Any]:
+        return self._cost_and_years(rates, self.enrolled(controls))
+
+    def _cost_and_years(self, rates: Rates, enrolled: Any) -> tuple[Any, Any]:
         """Stages run side by side, so the slowest sets the pace. The last one enrols people."""
         with np.errstate(all="ignore"):
-            enrolled = self.enrolled(controls)
-            counts = self._counts(rates, enrolled)
-            cost = sum(self.prices[stage] * count for stage, count in counts.items())
-            people = counts | {"visits": enrolled}
-            loads = [count / self.capacities[stage] for stage, count in people.items()]
-            loads.append(enrolled / (self.design.enrolment_rate or np.inf))
-            return cost, reduce(np.maximum, loads) + self.design.duration
+            shares, approached = self._shares(rates), enrolled / rates.enrolled
+            cost = sum(self.prices[stage] * share for stage, share in shares.items())
+            loads = (shares[stage] / self.capacities[stage] for stage in STAGES[:-1])
+            pace = min(self.capacities["visits"], self.design.enrolment_rate or np.inf)
+            years = np.maximum(approached * reduce(np.maximum, loads), enrolled / pace)
+            return approached * cost, years + self.design.duration
 
     def described(self, rates: Rates, controls: float, **choices: Any) -> ScreeningDesign:
-        counts, (cost, years) = self.counts(rates, controls), self.cost_and_years(rates, controls)
+        enrolled = self.enrolled(controls)
+        approached, (cost, years) = enrolled / rates.enrolled, self._cost_and_years(rates, enrolled)
+        counts = {stage: approached * share for stage, share in self._shares(rates).items()}
         return ScreeningDesign(
             counts=counts,
             costs={stage: self.prices[stage] * count for stage, count in counts.items()},
-            enrolled=self.enrolled(controls),
+            enrolled=enrolled,
             per_arm_unrounded=controls,
             purity=rates.purity,
             cost=cost,

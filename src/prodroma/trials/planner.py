@@ -1,7 +1,8 @@
 """The planner: a trial's size, funnel and cost from stated figures, or starting from a run's."""
 
-from functools import cache, partial
-from typing import Any
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -11,10 +12,17 @@ from prodroma.errors import StudyError
 from prodroma.notices import FOR_RESEARCH, SIMULATED
 from prodroma.trials import sizing, words
 from prodroma.trials.assumptions import Assumptions, describes_otherwise
-from prodroma.trials.course import Course, diluted
-from prodroma.trials.funnel import PLAIN, PURITIES, SHARES
+from prodroma.trials.course import Course, diluted, stacked
+from prodroma.trials.funnel import PLAIN, PURITIES
 from prodroma.trials.options import USUAL_TRIALS, Design
-from prodroma.trials.power import Power, checked_effect, described, refuse_endless, simulated
+from prodroma.trials.power import (
+    Power,
+    checked_effect,
+    described,
+    refuse_endless,
+    simulated,
+    sizes_by_analysis,
+)
 from prodroma.trials.results import Checked, Found, ScreeningDesign
 from prodroma.trials.run_start import RunStart
 from prodroma.trials.simulation import needs_simulation
@@ -29,16 +37,15 @@ FROM_RUN = "The pass rates are the cohort's own, as in the report."
 NEVER_FINISHED = 100
 
 
-class TrialPlan(Found):
+class StatedPlan(Found):
+    """The design as it was stated. It takes a tenth of the time of a search for better ones."""
+
     per_arm: int = Field(description="Controls to enrol, allowing for those without amyloid.")
     total: int
     trial: Power = Field(description="As planned, with its looks, assurance and other analyses.")
-    size: Power = Field(description="Of those selected, if all had amyloid.")
     unselected_size: Power = Field(description="As planned, but without selection by prognosis.")
     funnel: ScreeningDesign
     no_screening: ScreeningDesign
-    cheapest: ScreeningDesign
-    fastest: ScreeningDesign
     visits: tuple[float, ...]
     assumptions: Assumptions
     simulated: bool = False
@@ -58,6 +65,12 @@ class TrialPlan(Found):
             f"and {plain.years:.1f} years without prescreening."
         )
 
+
+class TrialPlan(StatedPlan):
+    size: Power = Field(description="Of those selected, if all had amyloid.")
+    cheapest: ScreeningDesign
+    fastest: ScreeningDesign
+
     @property
     def details(self) -> list[str]:
         best = [
@@ -72,99 +85,165 @@ class TrialPlan(Found):
         return "\n".join([*label, self.answer, *self.details, *self.notes, self.notice])
 
 
-class _Planner:
-    def __init__(self, stated: Assumptions, start: RunStart | None) -> None:
-        self.stated, self.start, self.design = stated, start, stated.trial
+class _Sized(NamedTuple):
+    """By the formula alone."""
+
+    course: Course
+    effect: float
+    controls: float
+
+
+class _Offered:
+    """The designs of a funnel, with their pass rates."""
+
+    def __init__(self, stated: Assumptions, with_grid: bool = False) -> None:
+        self.funnel, self.shares, self.at = stated.funnel(with_grid)
+        self.rates = self.funnel.rates()
+
+
+class Planner:
+    """`keys` are over any that `start` supplies."""
+
+    def __init__(self, start: RunStart | None, keys: dict[str, Any]) -> None:
+        stated = _assumptions(start, keys)
+        self.stated, self.start, self.budget = stated, start, stated.budget
+        self.design = self.budget.design
         refuse_months(self.design)
         stated.refuse_unsuited(self.design)
-        self.shares = np.union1d(SHARES, stated.selected)[::-1]
-        self.funnel, self.at = stated.funnel(self.shares)
-        self.rates = self.funnel.rates()
         self.reported = start.reported(stated) if start else {}
         self.inflation = 1.0
         # A plan comes back to the same few designs many times.
-        self._selected, self._formula = cache(self._course_of), cache(self._by_formula)
+        self._selected: dict[float, Course] = {}
+        self._sized: dict[tuple[float, float], _Sized] = {}
+        self._own = _Offered(stated)
+        self.chosen = self.reported.get("funnel") or self._modelled(self._own, self._own.at)
+        self.simulation = self._check()
+        if self.simulation:
+            self.chosen = self.budget.scaled(self.chosen, self.inflation)
+        if self.chosen.years > NEVER_FINISHED:
+            raise StudyError(words.too_long(self.chosen))
 
-    def _course_of(self, share: float) -> Course:
-        if self.start:
-            return self.start.course(self.stated, share)
-        return self.stated.selecting(self.stated.course(self.design), share)
+    @cached_property
+    def _everyone(self) -> Course:
+        return self.stated.course(self.design)
 
-    def course(self, share: float, purity: Any = 1.0) -> Course:
-        return diluted(self._selected(share), purity)
+    def _course(self, share: float) -> Course:
+        if share not in self._selected:
+            self._selected[share] = (
+                self.start.course(self.stated, share)
+                if self.start
+                else self.stated.selecting(self._everyone, share)
+            )
+        return self._selected[share]
 
-    def _by_formula(self, share: float, purity: float) -> float:
-        effect = checked_effect(self.course(share, purity), self.design)
-        return float(sizing.controls_for(effect, self.design))
+    def _formula(self, share: float, purity: float) -> _Sized:
+        if (share, purity) not in self._sized:
+            course = diluted(self._course(share), purity)
+            effect = checked_effect(course, self.design)
+            controls = float(sizing.controls_for(effect, self.design))
+            refuse_endless(controls)
+            self._sized[share, purity] = _Sized(course, effect, controls)
+        return self._sized[share, purity]
 
     def _factor(self, share: float) -> float:
         return self.inflation * (self.start.inflation(self.stated, share) if self.start else 1)
 
-    def _controls(self, share: float, purity: Any) -> Any:
-        effect = sizing.effect_of(self.course(share, purity), self.design)
-        return self._factor(share) * sizing.controls_for(effect, self.design)
-
-    def modelled(self, at: tuple[int, ...]) -> ScreeningDesign:
-        rates, share = self.rates.at(at), float(self.shares[at[3]])
+    def _modelled(self, offered: _Offered, at: tuple[int, ...]) -> ScreeningDesign:
+        rates, share = offered.rates.at(at), offered.shares[at[3]]
         if not rates.enrolled > 1e-7:
             raise StudyError(
                 "Almost nobody would be enrolled. Lower the cut-offs, or check the prevalence."
             )
-        controls = self._factor(share) * self._formula(share, float(rates.purity))
+        controls = self._factor(share) * self._formula(share, float(rates.purity)).controls
         refuse_endless(controls)
-        return self.stated.budget.described(
-            rates, controls, selected=share, **self.funnel.choices(at)
-        )
+        return self.budget.described(rates, controls, selected=share, **offered.funnel.choices(at))
 
-    def best(self) -> dict[str, ScreeningDesign]:
-        table = np.array([self._controls(share, PURITIES) for share in self.shares])
-        found = self.funnel.designs(self.rates, table, self.stated.budget)
+    def _inflated(self, reported: ScreeningDesign) -> ScreeningDesign:
+        return self.budget.scaled(reported, self.inflation) if self.simulation else reported
+
+    def _best(self) -> dict[str, ScreeningDesign]:
+        if self.start and self.reported:
+            found = self.start.best(self.stated)
+            return {name: self._inflated(each) for name, each in found.items()}
+        offered = _Offered(self.stated, with_grid=True)
+        courses = diluted(stacked([*map(self._course, offered.shares)]), PURITIES)
+        table = sizing.controls_for(sizing.effect_of(courses, self.design), self.design)
+        table *= np.array([*map(self._factor, offered.shares)])[:, None]
+        designs = offered.funnel.designs(offered.rates, table, self.budget)
         return {
-            "cheapest": self.modelled(found.best("cost")),
-            "fastest": self.modelled(found.best("duration")),
+            "cheapest": self._modelled(offered, designs.best("cost")),
+            "fastest": self._modelled(offered, designs.best("duration")),
         }
 
-    def _timed(self, chosen: ScreeningDesign) -> Design:
+    @property
+    def _timed(self) -> Design:
         """Looks are timed by the funnel's own pace, which any stated rate limits."""
         if not self.design.looks:
             return self.design
-        return self.design.but(
-            enrolment_rate=chosen.enrolled / (chosen.years - self.design.duration)
-        )
+        enrolling = self.chosen.years - self.design.duration
+        return self.design.but(enrolment_rate=self.chosen.enrolled / enrolling)
 
-    def power(self, chosen: ScreeningDesign, share: float, purity: float) -> Power:
-        """With the size of `chosen`, if that is the design described."""
-        course = self.course(share, purity)
-        formula = self._formula(share, purity)
+    def _power(self, share: float, purity: float) -> Power:
+        """With the chosen design's size, if that is the one described."""
+        chosen, formula = self.chosen, self._formula(share, purity)
         is_chosen = (share, purity) == (chosen.selected, chosen.purity)
-        controls = chosen.per_arm_unrounded if is_chosen else self._factor(share) * formula
-        refuse_endless(formula)
+        controls = chosen.per_arm_unrounded if is_chosen else self._factor(share) * formula.controls
         assert controls
-        return described(
-            self.stated, course, self._timed(chosen), controls, controls / formula, share
-        )
+        effect = formula.effect / math.sqrt(controls / formula.controls)
+        return described(self.stated, formula.course, self._timed, controls, effect, share)
 
-    def check(self, chosen: ScreeningDesign) -> Checked | None:
+    def _with_analyses(self, power: Power, share: float, purity: float) -> Power:
+        formula = self._formula(share, purity)
+        inflation = power.per_arm_unrounded / formula.controls
+        sizes = sizes_by_analysis(self.stated, formula.course, self.design, inflation)
+        return power.model_copy(update={"by_analysis": sizes})
+
+    def _check(self) -> Checked | None:
         """A run's size has had its own simulation, which holds until the design is changed."""
-        stated = self.stated
+        stated, chosen = self.stated, self.chosen
         if self.start and not stated.trials:
             opening = self.start.opening.trial
             if self.design == opening:
                 return None
             if needs_simulation(opening):
                 stated = stated.model_copy(update={"trials": USUAL_TRIALS})
-        course = self.course(chosen.selected, chosen.purity)
-        formula = self._formula(chosen.selected, chosen.purity)
-        if found := simulated(stated, course, self._timed(chosen), formula):
+        course, _, formula = self._formula(chosen.selected, chosen.purity)
+        if found := simulated(stated, course, self._timed, formula):
             self.inflation = found.inflation * formula / (chosen.per_arm_unrounded or formula)
-            self.reported = {
-                name: self.stated.budget.scaled(each, self.inflation)
-                for name, each in self.reported.items()
-            }
         return found
 
-    def chosen(self) -> ScreeningDesign:
-        return self.reported.get("funnel") or self.modelled(self.at)
+    @cached_property
+    def as_stated(self) -> StatedPlan:
+        chosen, plain = self.chosen, self.reported.get("no_screening")
+        trial = self._power(chosen.selected, chosen.purity)
+        notes = [FROM_RUN] if "funnel" in self.reported else [ASSUMES]
+        if chosen.years > LONGEST_TRIAL:
+            notes.insert(0, words.too_long(chosen))
+        return StatedPlan(
+            per_arm=trial.per_arm,
+            total=trial.total,
+            trial=trial.model_copy(update={"simulation": self.simulation}),
+            unselected_size=self._power(1.0, chosen.purity) if chosen.selected < 1 else trial,
+            funnel=chosen,
+            no_screening=self._inflated(plain) if plain else self._modelled(self._own, PLAIN),
+            visits=self.design.visits,
+            assumptions=self.stated,
+            simulated=bool(self.start and self.start.is_simulated),
+            notes=notes,
+        )
+
+    @cached_property
+    def with_alternatives(self) -> TrialPlan:
+        """Also the size by every other analysis, and the cheapest and the fastest designs."""
+        plan, share, purity = self.as_stated, self.chosen.selected, self.chosen.purity
+        trial = self._with_analyses(self._power(share, purity), share, purity)
+        found = dict.fromkeys(("trial", "size", "unselected_size"), trial)
+        if purity < 1:
+            found["size"] = self._with_analyses(self._power(share, 1.0), share, 1.0)
+        if share < 1:
+            found["unselected_size"] = self._with_analyses(plan.unselected_size, 1.0, purity)
+        found["trial"] = trial.model_copy(update={"simulation": self.simulation})
+        return TrialPlan.model_validate(dict(plan) | found | self._best())
 
 
 def _assumptions(start: RunStart | None, keys: dict[str, Any]) -> Assumptions:
@@ -184,33 +263,3 @@ def _assumptions(start: RunStart | None, keys: dict[str, Any]) -> Assumptions:
         name: each for name, each in merged(first, keys).items() if keys.get(name, 0) is not None
     }
     return check(Assumptions, stated, "The plan")
-
-
-def plan_trial(start: RunStart | None, keys: dict[str, Any], is_simulated: bool) -> TrialPlan:
-    stated = _assumptions(start, keys)
-    planner = _Planner(stated, start)
-    simulation = planner.check(planner.chosen())
-    chosen = planner.chosen()
-    if chosen.years > NEVER_FINISHED:
-        raise StudyError(words.too_long(chosen))
-    designs = planner.reported or planner.best() | {"no_screening": planner.modelled(PLAIN)}
-    power = cache(partial(planner.power, chosen))
-    trial = power(chosen.selected, chosen.purity)
-    notes = [FROM_RUN] if "funnel" in planner.reported else [ASSUMES]
-    if chosen.years > LONGEST_TRIAL:
-        notes.insert(0, words.too_long(chosen))
-    return TrialPlan(
-        per_arm=trial.per_arm,
-        total=trial.total,
-        trial=trial.model_copy(update={"simulation": simulation}),
-        size=power(chosen.selected, 1.0),
-        unselected_size=power(1.0, chosen.purity),
-        funnel=chosen,
-        no_screening=designs["no_screening"],
-        cheapest=designs["cheapest"],
-        fastest=designs["fastest"],
-        visits=stated.visits,
-        assumptions=stated,
-        simulated=is_simulated,
-        notes=notes,
-    )

@@ -132,27 +132,35 @@ def simulated(
     return check
 
 
+def sizes_by_analysis(
+    stated: StatedCourse, course: Course, design: Design, inflation: float
+) -> dict[str, int | None]:
+    effects = {
+        name: checked_effect(course, design.but(analysis=name))
+        for name in stated.analyses(len(design.visits))
+    }
+    return {
+        name: sizing.whole(inflation * float(sizing.controls_for(effect, design)))
+        for name, effect in effects.items()
+    }
+
+
 def described(
     stated: StatedCourse,
     course: Course,
     design: Design,
     controls: float,
-    inflation: float = 1.0,
+    effect: float,
     pilot_share: float = 1.0,
     rests_on_mean: bool = True,
 ) -> Power:
-    """A trial of this size, where `inflation` times the formula's size gives the design's power."""
+    """A trial of this size. `effect` allows for any inflation that simulation found."""
     refuse_endless(controls)
-    effect = checked_effect(course, design) / math.sqrt(inflation)
     if design.assurance and not stated.pilot:
         raise DesignError("assurance needs pilot, the number of people behind the figures.")
     plausible = None
     if stated.pilot:
         plausible = sizing.pilot_effects(course, effect, stated.pilot * pilot_share, rests_on_mean)
-    sizes = {
-        name: sizing.controls_for(checked_effect(course, design.but(analysis=name)), design)
-        for name in stated.analyses(len(design.visits))
-    }
     gain = None if isinstance(course, EventCourse) else float(course.benefit(design)[-1])
     per_arm, treated = map(int, arms(design, controls))
     notes = []
@@ -178,7 +186,6 @@ def described(
         alpha=design.alpha,
         dropout=design.dropout,
         analysis=design.analysis,
-        by_analysis={name: sizing.whole(inflation * float(size)) for name, size in sizes.items()},
         notes=notes,
         **sizing.properties_of(course, design, effect, controls, plausible),
     )
@@ -244,12 +251,13 @@ def solve(asked: PowerQuestion) -> Power:
         seen = sizing.boundaries_of(design).drift(min(max(check.power.share, 0.03), 0.9999))
         inflation = controls * (checked_effect(course, design) / seen) ** 2 / (1 + 1 / design.ratio)
         design = design if effects else _detectable(course, design, controls / inflation)
+    effect = checked_effect(course, design) / math.sqrt(inflation)
     found = described(
-        asked, course, design, controls, inflation, rests_on_mean=asked.difference is None
+        asked, course, design, controls, effect, rests_on_mean=asked.difference is None
     )
     changes: dict[str, Any] = {"simulation": check}
-    if asked.per_arm:
-        changes["by_analysis"] = {}
+    if not asked.per_arm:
+        changes["by_analysis"] = sizes_by_analysis(asked, course, design, inflation)
     if asked.difference and design.slowing == 1:
         changes["slowing"] = None
     return found.model_copy(update=changes)

@@ -50,7 +50,8 @@ def _course_keys(decline: Decline) -> dict[str, Any]:
 
 
 class RunStart:
-    def __init__(self, trial: TrialResults) -> None:
+    def __init__(self, trial: TrialResults, is_simulated: bool) -> None:
+        self.is_simulated = is_simulated
         self.trial, funnel = trial, trial.funnel
         self._decline = funnel.decline if funnel and funnel.decline else trial.declines[0]
         keys = trial.model_dump(include=set(Protocol.model_fields) - {"assurance"})
@@ -151,18 +152,20 @@ class RunStart:
         if not ((funnel := self.trial.funnel) and self._keeps(stated, *_ACCURACY)):
             return {}
         found = {"no_screening": self._again(funnel.no_screening, stated)}
-        best = self._again(funnel.best, stated)
         if self._keeps(stated, *_CUTOFFS):
-            found["funnel"] = best
-        offered = [best, found["no_screening"]]
-        offered += [
+            found["funnel"] = self._again(funnel.best, stated)
+        return found
+
+    def best(self, stated: Assumptions) -> dict[str, ScreeningDesign]:
+        """Among the report's designs."""
+        funnel = self.trial.funnel
+        assert funnel
+        offered = [
             self._again(each, stated)
-            for each in funnel.frontier
-            if each.purity >= stated.least_purity
+            for each in (funnel.best, funnel.no_screening, *funnel.frontier)
+            if each is funnel.no_screening or each.purity >= stated.least_purity
         ]
-        if best.purity < stated.least_purity:
-            del offered[0]
-        return found | {
+        return {
             "cheapest": min(offered, key=lambda each: (each.cost, each.years)),
             "fastest": min(offered, key=lambda each: (round(each.years, 9), each.cost)),
         }

@@ -56,8 +56,8 @@ def boundaries_of(design: Design) -> Boundaries:
 
 def controls_for(effect: Floats | float, design: Design) -> Floats:
     """Infinite if there is no effect to find."""
-    needed = _sequential(design)[1] / np.where(effect > 1e-100, effect, np.nan)
-    return np.nan_to_num((1 + 1 / design.ratio) * needed**2, nan=np.inf)
+    needed = _sequential(design)[1] / np.fmax(effect, 1e-100)
+    return np.where(effect > 1e-100, (1 + 1 / design.ratio) * needed**2, np.inf)[()]
 
 
 def _drift(effect: Floats | float, controls: float, design: Design) -> Any:

@@ -70,7 +70,7 @@ def create_app(site: Site, rules: Rules) -> FastAPI:
     app.state.site = site
     pages, routes = [calculator.router, reference.router], [json_api.models]
     if site.workspace:
-        pages += [risk.router, calculator.shelf, cohort.router, planner.router]
+        pages += [risk.router, planner.router, calculator.shelf, cohort.router]
         pages += [question.router, evaluation.router, run.router]
         routes = [json_api.figures, *routes, json_api.studies]
     else:

@@ -1,11 +1,11 @@
 """Charts, scaled for a template's SVG. Matplotlib is too slow for a form."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from prodroma.cohort.marker_spread import Spread
 from prodroma.models.typed_history import Point
@@ -29,7 +29,12 @@ class Chart:
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    return np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)).tolist()
+    """Round numbers that enclose the range in five steps or so."""
+    rough = (high - low or abs(high) or 1) / 5
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(each * power for each in (1, 2, 5, 10) if each * power >= rough * (1 - 1e-9))
+    first = math.floor(low / step + 1e-9)
+    return [k * step for k in range(first, max(math.ceil(high / step - 1e-9), first + 1) + 1)]
 
 
 def chart(points: Sequence[Point], is_risk: bool = False, seen: Sequence[Point] = ()) -> Chart:

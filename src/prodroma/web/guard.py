@@ -5,7 +5,6 @@ import secrets
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlsplit
 
-from starlette.datastructures import MutableHeaders
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -50,6 +49,11 @@ class Rules:
     keys: Keys | None
 
 
+def _lacking(headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    own = {name.decode() for name, _ in headers}
+    return [(name.encode(), value.encode()) for name, value in HEADERS.items() if name not in own]
+
+
 def _is_from_elsewhere(request: Request) -> bool:
     """Another site may link to a page, but may not post to it or fetch it."""
     headers = request.headers
@@ -64,7 +68,7 @@ def _admit(request: Request, keys: Keys) -> Response | None:
     scope = request.scope
     if scope["path"].startswith(f"{keys.root}/"):
         scope["root_path"] = keys.root
-    if keys.fit(request.query_params.get("token")):
+    if b"token=" in scope["query_string"] and keys.fit(request.query_params.get("token")):
         path = scope["path"].removeprefix(keys.root)
         query = urlsplit(str(request.url.remove_query_params("token"))).query
         response = RedirectResponse(keys.root + quote(path) + (f"?{query}" if query else ""))
@@ -98,8 +102,7 @@ class Guard:
 
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                for name, value in HEADERS.items():
-                    MutableHeaders(scope=message).setdefault(name, value)
+                message["headers"] = [*message["headers"], *_lacking(message["headers"])]
             await send(message)
 
         request = Request(scope)

@@ -85,7 +85,7 @@ class Design(Strict):
 
 
 @figures.post("/risk")
-def risk(
+async def risk(
     site: Here, asked: Annotated[RiskQuestion, _example(age=72, stage="mci", apoe="3/4")]
 ) -> Risk:
     """The probability of amyloid from published figures."""
@@ -94,9 +94,9 @@ def risk(
 
 
 @figures.get("/risk")
-def risk_by_query(site: Here, asked: Annotated[RiskQuestion, Query()]) -> Risk:
+async def risk_by_query(site: Here, asked: Annotated[RiskQuestion, Query()]) -> Risk:
     """The same, from a query string."""
-    return risk(site, asked)
+    return await risk(site, asked)
 
 
 @figures.get("/blood-tests")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from prodroma.api.trial import ANALYSES, Assumptions
@@ -202,9 +203,10 @@ def filled_in(stated: Assumptions) -> dict[str, str]:
     }
 
 
-def in_use(form: Form) -> dict[str, Entry]:
+@lru_cache(maxsize=len(COURSES))
+def in_use(course: str) -> dict[str, Entry]:
     """Without the fields of the other ways to describe the course."""
-    unused = " ".join(names for way, names in COURSES.items() if way != form[COURSE]).split()
+    unused = " ".join(names for way, names in COURSES.items() if way != course).split()
     return {name: entry for name, entry in ENTRIES.items() if name not in unused}
 
 
@@ -216,7 +218,7 @@ def changes(form: Form, opening: Form) -> dict[str, Any]:
     dropped = COURSES[opening[COURSE]].split() if is_another_course else []
     return dict.fromkeys(dropped) | {
         name: entry.read(form[name])
-        for name, entry in in_use(form).items()
+        for name, entry in in_use(form[COURSE]).items()
         if name != COURSE and (form[name] != opening[name] or name in needed)
     }
 
@@ -233,7 +235,7 @@ def keys_of(changed: Mapping[str, Any]) -> dict[str, Any]:
 def listed(form: Form) -> dict[str, str]:
     """Every input in words, by its label."""
     found = {}
-    for name, entry in in_use(form).items():
+    for name, entry in in_use(form[COURSE]).items():
         text = form[name]
         if isinstance(entry, Choice):
             text = dict(entry.choices).get(text, text)

@@ -1,10 +1,12 @@
 """Pages, redirects, downloads and refusals."""
 
 import json
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
@@ -40,6 +42,10 @@ def money(amount: float) -> str:
     return f"{amount / 1e6:,.2f} million" if amount >= 1e6 else f"{amount:,.0f}"
 
 
+def lines(facts: Mapping[str, str]) -> str:
+    return "\n".join(f"{label}: {words}" for label, words in facts.items())
+
+
 @cache
 def hundred_people(coloured: int) -> str:
     """Ten rows of ten. Drawn in a template, they would take longer than the prediction."""
@@ -63,6 +69,7 @@ _TEMPLATES.filters |= {
         percent,
         chance,
         money,
+        lines,
         hundred_people,
         number,
         signed,
@@ -79,6 +86,10 @@ _TEMPLATES.filters |= {
 _TEMPLATES.globals |= {"FOR_RESEARCH": FOR_RESEARCH, "SIMULATED": SIMULATED}
 
 
+def drawn(template: str, **context: Any) -> Markup:
+    return Markup(_TEMPLATES.get_template(template).render(context))
+
+
 def root_of(request: Request) -> str:
     return request.scope.get("root_path", "")
 
@@ -86,7 +97,7 @@ def root_of(request: Request) -> str:
 def page(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
     """With an `error` in its context, the page is a refusal."""
     site = request.app.state.site
-    html = _TEMPLATES.get_template(template).render(root=root_of(request), site=site, **context)
+    html = drawn(template, root=root_of(request), site=site, **context)
     return HTMLResponse(html, REFUSED if context.get("error") and status == 200 else status)
 
 

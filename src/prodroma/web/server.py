@@ -1,5 +1,6 @@
 """Starting the server, and opening the browser on it."""
 
+import gc
 import os
 import socket
 import threading
@@ -121,6 +122,8 @@ def serve(
             limit_concurrency=MOST_CONNECTIONS,
             timeout_graceful_shutdown=SECONDS_TO_FINISH,
         )
+        # A full collection would otherwise go through every imported module, and stall a reply.
+        gc.freeze()
         with ExitStack() as stack, suppress(KeyboardInterrupt):
             if browser and is_local:
                 stack.enter_context(_opened_in_browser(link, site.workspace))

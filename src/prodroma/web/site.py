@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated
 
-from anyio import CapacityLimiter
+from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, HTTPException, Request
 
 import prodroma
@@ -168,8 +168,10 @@ async def _site(request: Request) -> Site:
 Here = Annotated[Site, Depends(_site)]
 
 
-def _named_offer(model: str, site: Here) -> Offer:
-    return site.offer(model)
+async def _named_offer(model: str, site: Here) -> Offer:
+    """Only those in the workspace wait for the disk, and so need a thread."""
+    given = next((each for each in site.given if each.id == model), None)
+    return given or await to_thread.run_sync(site.offer, model)
 
 
 def _named_study(study: str, site: Here) -> Study:

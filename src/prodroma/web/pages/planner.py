@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from html import escape
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 import pandas as pd
 from fastapi import APIRouter, HTTPException, Request, Response
+from markupsafe import Markup
 
-import prodroma
-from prodroma.api.trial import Assumptions, TrialPlan
+from prodroma.api.trial import Assumptions, Planner, RunStart, run_start
 from prodroma.errors import ProdromaError
 from prodroma.models.outcome_words import outcome_words, population_words
 from prodroma.notices import FOR_RESEARCH, SIMULATED
@@ -21,8 +22,8 @@ from prodroma.study.results import Analysis
 from prodroma.web import plan_form
 from prodroma.web.history import KeptRun
 from prodroma.web.plan_form import ENTRIES
-from prodroma.web.refusals import problem_of
-from prodroma.web.rendering import confirm, download, go_to, page
+from prodroma.web.refusals import Control, Problem, problem_of
+from prodroma.web.rendering import confirm, download, drawn, go_to, page
 from prodroma.web.site import OUTDATED, Here, Site
 from prodroma.web.titles import analysis_titles
 from prodroma.web.uploads import Fields
@@ -31,13 +32,39 @@ from prodroma.web.workspace import DESIGNS, SavedDesign
 router = APIRouter(prefix="/planner")
 
 LONGEST_TITLE = 100
+BESIDE = Control("beside", "Set beside")
+
+
+@lru_cache(maxsize=16)
+def _run_start(run: Path | None, which: str | None) -> RunStart | None:
+    return run_start(run, which) if run else None
 
 
 @lru_cache(maxsize=16)
 def _opening(run: Path | None, which: str | None) -> dict[str, str]:
-    if run:
-        return plan_form.filled_in(prodroma.plan(run, which).assumptions)
+    if start := _run_start(run, which):
+        return plan_form.filled_in(start.opening)
     return plan_form.filled_in(Assumptions.model_validate({})) | {"analysis": ""}
+
+
+@lru_cache(maxsize=16)
+def _planner(run: Path | None, which: str | None, typed: tuple[str, ...]) -> Planner:
+    """Kept, since the alternatives are asked for next, and a simulation should not run twice."""
+    opening = _opening(run, which)
+    changed = plan_form.changes(dict(zip(opening, typed, strict=True)), opening)
+    return Planner(_run_start(run, which), plan_form.keys_of(changed))
+
+
+@lru_cache(maxsize=256)
+def _drawn_field(name: str, text: str, problem: Problem | None) -> str:
+    return str(drawn("plan_field.html", name=name, entry=ENTRIES[name], text=text, error=problem))
+
+
+def _field(name: str, text: str, problem: Problem | None) -> str:
+    """A box is drawn once and then filled in, since drawing fifty takes longer than the plan."""
+    if isinstance(ENTRIES[name], plan_form.Choice):
+        return _drawn_field(name, text, problem)
+    return _drawn_field(name, "", problem).replace('value=""', f'value="{escape(text)}"')
 
 
 @dataclass(frozen=True)
@@ -97,9 +124,14 @@ class Design:
         return (self.start.query if self.start else {}) | self.form
 
     @cached_property
-    def plan(self) -> TrialPlan:
-        changed = plan_form.changes(self.form, self._opening)
-        return prodroma.plan(*self._source, **plan_form.keys_of(changed))
+    def address(self) -> str:
+        """The shortest query for it."""
+        changed = {name: text for name, text in self.form.items() if text != self._opening[name]}
+        return urlencode((self.start.query if self.start else {}) | changed)
+
+    @cached_property
+    def planner(self) -> Planner:
+        return _planner(*self._source, tuple(self.form.values()))
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -107,7 +139,7 @@ class Design:
 
     @property
     def figures(self) -> dict[str, str]:
-        plan, funnel = self.plan, self.plan.funnel
+        plan, funnel = self.planner.as_stated, self.planner.chosen
         return {
             "Controls": f"{plan.per_arm:,}",
             "Enrolled": f"{plan.total:,}",
@@ -120,7 +152,7 @@ class Design:
         """The query of the cheapest or the fastest. A run's own have the cohort's cut-offs."""
         if self.start and self.start.analysis.trial and self.start.analysis.trial.funnel:
             return None
-        found = getattr(self.plan, name)
+        found = getattr(self.planner.with_alternatives, name)
         cutoffs = {
             "risk_cutoff": found.cutoffs.get("risk"),
             "blood_sensitivity": found.sensitivities.get("blood"),
@@ -139,38 +171,59 @@ def _side_by_side(this: Design, other: Design) -> list[tuple[str, str, str]]:
     return rows + [(label, ours.get(label, "–"), theirs.get(label, "–")) for label in differing]
 
 
-@router.get("")
-def planner(request: Request, site: Here, beside: str = "") -> Response:
-    design, saved = Design(site, request.query_params), site.kept.designs()
+def _page(request: Request, site: Site, template: str) -> Response:
+    query = request.query_params
+    design, beside = Design(site, query), query.get("beside", "")
+    saved = site.kept.designs() if beside or template == "planner.html" else {}
     context: dict[str, Any] = {}
     try:
-        context["plan"] = design.plan
+        context["plan"] = design.planner.as_stated
+        if "alternatives" in query:
+            context["whole"] = design.planner.with_alternatives
         if beside in saved:
             context["rows"] = _side_by_side(design, Design(site, saved[beside].form))
     except ProdromaError as error:
         context["error"] = problem_of(error, plan_form.CONTROLS)
     except HTTPException:
-        context["error"] = problem_of("The saved design's run has been deleted.", {})
+        context["error"] = problem_of("The saved design's run has been deleted.", {"": BESIDE})
+
+    def entered(names: str) -> Markup:
+        problem = context.get("error")
+        return Markup("".join(_field(name, design.form[name], problem) for name in names.split()))
+
     return page(
         request,
-        "planner.html",
+        template,
         design=design,
         start=design.start,
-        form=design.form | {"beside": beside},
+        beside=beside,
         saved=saved,
+        entered=entered,
         entries=ENTRIES,
         courses=plan_form.COURSES,
         stages=STAGE_NAMES,
-        reported=trial_answer(design.start.analysis) if design.start else [],
+        trial_answer=trial_answer,
         in_words=lambda text: problem_of(text, {}),
         **context,
     )
 
 
+@router.get("")
+def planner(request: Request, site: Here) -> Response:
+    """With `alternatives` in its query, the page has those too."""
+    return _page(request, site, "planner.html")
+
+
+@router.get("/result")
+def result(request: Request, site: Here) -> Response:
+    """The part of the page that follows the form."""
+    return _page(request, site, "plan_result.html")
+
+
 @router.get("/design.csv")
 def table(request: Request, site: Here) -> Response:
     design = Design(site, request.query_params)
-    plan, start = design.plan, design.start
+    plan, start = design.planner.with_alternatives, design.start
     notes = [plan.answer, plan.trial.answer, *plan.details, *plan.notes]
     notes += [*start.cautions, *start.analysis.notes] if start else []
     notes += [SIMULATED, FOR_RESEARCH] if plan.simulated else [FOR_RESEARCH]
@@ -185,7 +238,7 @@ def table(request: Request, site: Here) -> Response:
 @router.post("/designs")
 def save(request: Request, site: Here, form: Fields) -> Response:
     design = Design(site, dict(parse_qsl(form.get("design", ""), keep_blank_values=True)))
-    usual = f"{design.plan.total:,} enrolled, {design.form['slowing']}% slowing"
+    usual = f"{design.planner.as_stated.total:,} enrolled, {design.form['slowing']}% slowing"
     title = form.get("title", "")[:LONGEST_TITLE] or usual
     site.kept.add_design(SavedDesign(title=title, form=design.query))
     return go_to(request, f"/planner?{urlencode(design.query)}#saved")

@@ -34,7 +34,8 @@ def blank(request: Request, site: Here) -> Response:
 
 
 @router.post("/")
-def answer(request: Request, site: Here, form: Fields) -> Response:
+async def answer(request: Request, site: Here, form: Fields) -> Response:
+    """It takes less time than handing it to a thread would."""
     score = form.get("basis", "")
     scores = {score: form.get(score)} if score in ("recall_errors", "mmse_subscore") else {}
     try:

@@ -25,6 +25,21 @@ function markRefused() {
 
 const queryOf = (form) => new URLSearchParams(new FormData(form));
 
+const partOf = async (reply) => new DOMParser().parseFromString(await reply.text(), "text/html");
+
+// A part that is slow to work out is asked for once the form has come to rest.
+function fillLater(part) {
+  const link = [...part.childNodes];
+  part.replaceChildren(Object.assign(document.createElement("p"), { className: "for muted", textContent: "Searching…" }));
+  setTimeout(async () => {
+    if (!part.isConnected) return;
+    const page = await fetch(part.dataset.later).then(partOf, () => null);
+    const found = page?.getElementById(part.id) ?? page?.querySelector(".problem");
+    if (found) part.replaceWith(found);
+    else part.replaceChildren(...link);
+  }, PAUSE_IN_TYPING);
+}
+
 // Sends the form, and puts the reply's result in place of the page's. Only the latest reply counts.
 function updater(form, extra = {}) {
   const result = byId("result");
@@ -32,18 +47,18 @@ function updater(form, extra = {}) {
   return async () => {
     const mine = ++latest;
     const query = new URLSearchParams([...queryOf(form), ...Object.entries(extra)]);
-    const address = `${form.action}?${query}`;
-    if (form.method === "get") history.replaceState(null, "", address);
+    if (form.method === "get") history.replaceState(null, "", `${form.action}?${query}`);
     let nodes;
     try {
-      const reply = await (form.method === "get" ? fetch(address) : fetch(form.action, { method: "POST", body: query }));
-      const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+      const { result: address } = form.dataset;
+      const page = await partOf(await (address ? fetch(`${address}?${query}`) : fetch(form.action, { method: "POST", body: query })));
       nodes = page.getElementById("result")?.childNodes ?? [page.querySelector(".problem")];
     } catch {
       nodes = [problem(UNREACHABLE)];
     }
     if (mine !== latest) return;
     result.replaceChildren(...nodes);
+    all("[data-later]", result).forEach(fillLater);
     markRefused();
     byId("announcer").textContent = result.querySelector("[data-headline]:not([role])")?.innerText ?? "";
   };
@@ -188,6 +203,7 @@ function tryRoute(form) {
 }
 
 all("input[data-for]").forEach(joinSlider);
+all("[data-later]").forEach(fillLater);
 all("[data-add-visit]").forEach(addVisits);
 all("form[data-live]").forEach(keepLive);
 all("form[data-preview]").forEach(keepCounting);
