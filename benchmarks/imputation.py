@@ -141,6 +141,7 @@ SETTINGS = {
     "logistic, three predictors with gaps": Setting("binary", scattered=True),
     "logistic, interaction": Setting("binary", interaction=0.6),
     "linear": Setting("number"),
+    "linear, interaction": Setting("number", interaction=0.6),
     "Cox": Setting("survival"),
     "proportional odds": Setting("ordered"),
     "multinomial": Setting("classes"),

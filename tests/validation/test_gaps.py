@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
 from prodroma.learners.catalogue import learners_of
+from prodroma.learners.terms import Expansion, Factor, Terms
+from prodroma.validation.completion import Completion
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.procedure import Procedure
 from prodroma.validation.training import train, validate_fold
@@ -83,3 +85,22 @@ def test_those_held_out_get_the_saved_models_risk_whatever_their_outcome(task):
     hidden = replace(data, y=np.where(np.arange(900) < 100, np.nan, data.y))
     expected = train(procedure(task, "gam"), hidden, 0).pipeline.predict(data.x[:, test])
     assert_allclose(validate_fold(procedure(task, "gam"), data, test, 0).predictions, expected)
+
+
+def test_multiple_imputation_keeps_an_interaction_and_a_bend():
+    """Chained equations alone leave the interaction an eighth too weak."""
+    rng = np.random.default_rng(0)
+    marker, carrier = rng.normal(size=1500), 1.0 * (rng.random(1500) < 0.4)
+    y = (0.8 + 0.6 * carrier) * marker + 0.5 * np.abs(marker) + 0.5 * rng.normal(size=1500)
+    whole = np.array([marker, carrier])
+    data = Dataset.plain(
+        np.where(rng.random(whole.shape) < [[0.4], [0]], np.nan, whole).T, y, "number"
+    )
+    terms = Terms(((0, 3),), ((Factor(0), Factor(1)),))
+    expansion = Expansion.fit(terms, data.x, data.predictor_of)
+
+    def bend_and_interaction(x):
+        return np.linalg.lstsq(np.vstack([np.ones(1500), expansion.apply(x)]).T, y)[0][-2:]
+
+    pooled = np.mean([bend_and_interaction(x) for x in Completion(data, y[None], expansion, 0)], 0)
+    assert_allclose(pooled, bend_and_interaction(whole), rtol=0.07)

@@ -15,15 +15,34 @@ from prodroma.validation.preparation import Scaling
 IMPUTATIONS = 30
 # Among so many people, the noise of fewer imputations is slight in absolute terms.
 LARGE, IMPUTATIONS_IF_LARGE = 10_000, 10
-# A line on the cumulative hazard leaves hazard ratios a tenth too near 1. So many sweeps under
-# the Cox model itself mend that, if it has enough events and few enough columns.
-COX_SWEEPS, EVENTS_A_COLUMN, MOST_COX_COLUMNS = 3, 5, 40
+# Chained equations leave hazard ratios, interactions and bends up to a tenth too weak. So many
+# sweeps under the outcome's own model mend that, if it has enough events and few enough columns.
+OWN_SWEEPS, EVENTS_A_COLUMN, MOST_COLUMNS = 3, 5, 40
+LogLikelihood = Callable[[Floats, Ints], Floats]
+
+
+def _own_likelihood(
+    table: Floats, data: Dataset, expansion: Expansion, rng: np.random.Generator
+) -> LogLikelihood:
+    """Up to a constant for each person, with coefficients drawn by the Bayesian bootstrap."""
+    design, rows, family = expansion.apply(table), np.flatnonzero(data.known), data.family
+    scaling = Scaling.fit(design, np.arange(rows.size))
+    sample = data.sample(scaling.apply_once(design), rows, rng.exponential(size=rows.size))
+    path = family.coefficients(sample)[None]
+    ratio = family.likelihood_ratio(sample, family.predict_path(sample, path, sample.x)[0])
+
+    def log_likelihood(x: Floats, people: Ints) -> Floats:
+        predicted = family.predict_path(sample, path, scaling.apply_once(expansion.apply(x)))[0]
+        return -np.log(ratio(predicted[..., None, :], people) + 1e-300)
+
+    return log_likelihood
 
 
 def _cox_likelihood(
-    table: Floats, time: Floats, event: Floats, expansion: Expansion, rng: np.random.Generator
-) -> Callable[[Floats, Ints], Floats]:
+    table: Floats, data: Dataset, expansion: Expansion, rng: np.random.Generator
+) -> LogLikelihood:
     """Under a model of each cause, with coefficients drawn from their posterior."""
+    time, event = data.y[data.known], np.asarray(data.event)[data.known]
     design = expansion.apply(table)
     scaling, causes = Scaling.fit(design, np.arange(time.size)), []
     for cause in np.unique(event[event > 0]):
@@ -48,6 +67,8 @@ def _cox_likelihood(
 class Completion:
     """The predictors of those whose outcome is known, imputed several times over."""
 
+    _likelihood = staticmethod(_own_likelihood)
+
     def __init__(self, data: Dataset, outcome: Floats, expansion: Expansion, seed: int) -> None:
         self._x, self._expansion = data.x[:, data.known], expansion
         self._gaps, self._outcome = np.isnan(self._x), outcome
@@ -57,13 +78,19 @@ class Completion:
         groups = np.unique(data.kinds[data.known], return_inverse=True)[1]
         tables = imputations(self._x, data.predictor_of, self._beside, groups, rng)
         count = IMPUTATIONS if self._x.shape[1] < LARGE else IMPUTATIONS_IF_LARGE
+        most = min(MOST_COLUMNS, self._events(data, groups) / EVENTS_A_COLUMN)
+        sweeps = OWN_SWEEPS if len(data.x) + expansion.size <= most else 0
         self._values = []
         for table in islice(tables, count):
-            self._refine(table, data, rng)
+            for _ in range(sweeps):
+                likelihood = self._likelihood(table, data, expansion, rng)
+                make_compatible(table, self._gaps, self._owner, likelihood, rng)
             self._values.append(table[self._gaps])
 
-    def _refine(self, table: Floats, data: Dataset, rng: np.random.Generator) -> None:
-        """In place, where the chained equations alone would not suit the outcome's model."""
+    def _events(self, data: Dataset, groups: Ints) -> int:
+        """Those on which the outcome's own model would rest; 0 where it is not needed."""
+        has_terms = np.isin(self._owner[self._gaps.any(axis=1)], self._origins).any()
+        return int(np.bincount(groups).min()) if has_terms else 0
 
     def _beside(self, table: Floats, predictor: int) -> Floats:
         """The outcome, the other predictors' terms, and the outcome by what this interacts with.
@@ -89,11 +116,7 @@ class Completion:
 
 
 class CoxCompletion(Completion):
-    def _refine(self, table: Floats, data: Dataset, rng: np.random.Generator) -> None:
-        time, event = data.y[data.known], np.asarray(data.event)[data.known]
-        size = len(table) + self._expansion.size
-        if size > min(MOST_COX_COLUMNS, (event == 1).sum() / EVENTS_A_COLUMN):
-            return
-        for _ in range(COX_SWEEPS):
-            likelihood = _cox_likelihood(table, time, event, self._expansion, rng)
-            make_compatible(table, self._gaps, self._owner, likelihood, rng)
+    _likelihood = staticmethod(_cox_likelihood)
+
+    def _events(self, data: Dataset, groups: Ints) -> int:
+        return int(np.sum((data.event == 1) & data.known))
