@@ -186,3 +186,8 @@ def test_the_pooled_likelihood_ratio_is_chan_and_mengs(each):
     for tables in (each[:1], [6, 7]):
         assert_allclose(likelihood_ratio_p(np.array(tables), 7, k), [7, stats.chi2.sf(7, k)])
     assert likelihood_ratio_p(np.zeros(m), -1e-12, k) == (0, 1)
+
+
+@pytest.mark.parametrize("far", [2**16, -(2**16)])
+def test_groups_are_told_apart_whatever_their_numbers(far):
+    assert_allclose(roc.wins(POSITIVE, SCORE, far * GROUP), roc.wins(POSITIVE, SCORE, GROUP))

@@ -123,5 +123,5 @@ def test_a_root_is_sought_where_scipys_chandrupatla_seeks_it(function):
     found = root(lambda x: ours.append(x) or function(x), -1, 5)
     best = elementwise.find_root(lambda x: theirs.append(x.item()) or function(x), (-1.0, 5.0)).x
     assert_allclose(found, best, atol=2e-11)
-    assert_allclose(ours[:8], theirs[:8], atol=1e-10)
+    assert_allclose(ours[:-3], theirs[: len(ours) - 3], atol=1e-10)
     assert len(ours) <= len(theirs) + 1

@@ -44,7 +44,7 @@ def em_rounds(x):
         covariance = shrinking * (np.cov(filled, rowvar=False, ddof=0) + np.mean(doubts, axis=0))
 
 
-@pytest.mark.parametrize("shift", [0.4, -0.6, 0.9])
+@pytest.mark.parametrize("shift", [0.4, -0.6, 0.9, -2])
 def test_em_goes_on_until_nothing_moves_by_a_third_of_a_standard_error(interpret, shift):
     interpret(missing)
     x = with_gaps() + np.array([[shift], [0], [0]])
@@ -178,6 +178,8 @@ def test_people_borrow_within_their_group_if_each_has_fifteen_donors(donors, is_
     groups = np.repeat([1, 2, 0, 1, 2], [donors, 40, 3, 10, 10])
     x = np.where(np.arange(groups.size) < groups.size - 20, groups, np.nan)[None]
     assert (tables(x, 3, groups=groups) == groups).all() == is_within
+    groups[-1] = 3
+    assert (tables(x, 3, groups=groups)[..., -20:-1] != groups[-20:-1]).any()
 
 
 def test_each_of_the_five_nearest_in_a_bootstrap_of_the_donors_is_as_likely():

@@ -198,12 +198,13 @@ def test_a_mixture_is_found_far_from_zero_and_a_collapsed_start_is_passed_over(m
 
 def test_em_that_collapses_or_runs_out_of_steps_has_no_likelihood(interpret):
     values, counts = np.array([-1, -1.001, 0.7, 1.3]), np.full(4, 50.0)
+    apart = np.array([-1, -0.1, 0.7, 1.3])
     interpret(mixture, MOST_STEPS=3)
 
     def climb(values, settled):
         state = np.array([[0.5, 0.5], [-1, 1], [0.3, 0.3]])
         return mixture._expect_maximise(values, np.zeros(4), counts, state, False, settled)
 
-    assert climb(values, 1e-9) == climb(values + [0, 0.6, 0, 0], -1) == -np.inf
+    assert climb(values, 1e-9) == climb(apart, -1) == -np.inf
     # The tolerance is for each person.
-    assert np.isfinite(climb(values + [0, 0.9, 0, 0], 0.2))
+    assert np.isfinite(climb(apart, 0.2))

@@ -189,7 +189,8 @@ def test_a_wide_ridge_with_a_repeated_person_solves_its_normal_equations(unit):
 
 
 def test_a_ridge_that_runs_out_of_steps_gives_no_answer(interpret):
-    interpret(ridge, MOST_STEPS=2)
+    interpret(ridge, MOST_STEPS=4)
+    ridge.ridge_path(ridge.LOGISTIC, X, Y, WEIGHT, np.array([1e6]), 1e-14)
     with pytest.raises(ConvergenceError):
         ridge.ridge_path(ridge.LOGISTIC, X, Y, WEIGHT, np.array([1e6, 0.1]), 1e-14)
 
@@ -348,9 +349,9 @@ def test_a_path_of_which_any_fit_has_not_settled_is_no_answer(interpret):
         regression(False).path(np.array([1e6, 0.01]), 0.0)
 
 
-def test_one_wrong_call_of_slight_weight_is_no_separation():
-    x, y = np.array([[-2, -1, 1, 2, 1.5]]), np.array([0, 0, 1, 1, 0])
-    weight = np.array([1, 1, 1, 1, 0.02])
+def test_a_slight_overlap_of_classes_is_no_separation():
+    x, y = np.array([[-2, -1, 1, 2, 1.5, 0.01, -0.01]]), np.array([0, 0, 1, 1, 1, 0, 1])
+    weight = np.array([1, 1, 1, 1, 1, 0.5, 0.5])
     fit = ClassRegression(x, y, weight).fit()
     theirs = sm.GLM(y, sm.add_constant(x.T), sm.families.Binomial(), var_weights=weight).fit()
     assert not fit.separated and fit.coefficients[1] == pytest.approx(theirs.params)
