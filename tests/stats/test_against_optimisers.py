@@ -15,6 +15,7 @@ from prodroma.stats.calibration import calibration_intercept, fit_recalibration
 from prodroma.stats.convergence import ConvergenceError
 from prodroma.stats.mixed import MixedData, fit_mixed
 from prodroma.stats.ridge import LOGISTIC
+from prodroma.validation.selection import forward_order
 
 from support import arrays
 
@@ -78,6 +79,23 @@ def test_firths_fit_converges_where_its_steps_shrink_slowly():
         x = rng.normal(size=(17, 54))
         y = (rng.logistic(size=54) < 2 * x[:4].sum(axis=0)) * 1.0
         assert np.isfinite(logistic.fit_coefficients(x, y, np.ones(54), np.zeros(54))[0]).all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_forward_order_adds_the_predictor_of_least_aic(seed):
+    rng = np.random.default_rng(seed)
+    x, predictor_of = rng.normal(size=(7, 150)), np.array([4, 2, 2, 0, 7, 7, 5])
+    x[3] = np.exp(x[3])
+    y = (rng.logistic(size=150) < rng.normal(size=7) @ x / 2) * 1.0
+    sample, entered = Sample(x, y, np.ones(150)), []
+    for predictor, aic in zip(*forward_order(sample, predictor_of), strict=True):
+        aics = {
+            other: logistic.fit_logistic(x[np.isin(predictor_of, [*entered, other])], y).aic
+            for other in set(predictor_of) - set(entered)
+        }
+        assert aics[predictor] == min(aics.values()) == pytest.approx(aic, abs=0.01)
+        entered.append(predictor)
+    assert forward_order(sample, predictor_of, is_rough=True)[0].tolist() == entered
 
 
 def test_near_copies_of_a_predictor_are_not_taken_for_separation():

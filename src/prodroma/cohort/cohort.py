@@ -296,9 +296,9 @@ class Cohort:
             sources = store.supplied(key) if is_whole else sources
         else:
             sources = [
-                (part, Field(part.rows, [header], ColumnSpec(), guessed=True))
-                for part, header in store.holders(key)
-                if header not in part.keys.values()
+                (part, source)
+                for part, source in store.as_they_stand(key)
+                if source.headers[0] not in part.keys.values()
             ]
         own = [source for part, source in sources if not part.layout]
         for source in own:

@@ -39,6 +39,8 @@ class Doubt(CohortError):
 
 def recode(cells: Cells, codes: dict[str, str], missing: tuple[str, ...]) -> Cells:
     """Put each code's meaning in its place, and blank the codes for missing."""
+    if not (codes or missing):
+        return cells
     if unfilled := [code for code, meaning in codes.items() if meaning.lstrip("<>") == "?"]:
         raise CohortError(f"[columns]: write what {unfilled[0]!r} means in place of the ?.")
     meanings = {fold_text(code): meaning for code, meaning in codes.items()}

@@ -19,15 +19,21 @@ _LONG = [
     99.99,
 ]
 _SHORT = [7, 8, 9, 77, 88, 95, 96, 97, 98, 99]
-CODES = np.array([*_LONG, *_SHORT, *(-code for code in (*_LONG, *_SHORT, 1, 2, 3, 4, 5))], float)
+CODES = np.unique([*_LONG, *_SHORT, *(-code for code in (*_LONG, *_SHORT, 1, 2, 3, 4, 5))])
 TICKS = ("x", "✓", "✔", "√", "yes", "y", "ja", "true", "checked", "+", "1")
 # Fewer people do not show where the real values end.
 LEAST_PEOPLE = 20
 NEIGHBOURS = 10
 
 
+def _are_codes(numbers: Floats) -> Flags:
+    return CODES.take(np.searchsorted(CODES, numbers), mode="clip") == numbers
+
+
 def _stands_apart(code: float, value: float, count: int, rest: Floats, in_range: bool) -> bool:
     """`value` is the code in the unit of the `rest`. `in_range`: the scale is known to allow it."""
+    if abs(code) < 99 and rest.size and rest.min() < value < rest.max():
+        return False
     levels, counts = np.unique(rest, return_counts=True)
     if not levels.size or (levels.size < 2 and abs(code) < 99):
         return False
@@ -57,15 +63,12 @@ def _stands_apart(code: float, value: float, count: int, rest: Floats, in_range:
 def _among_numbers(cells: Cells, data: Floats, in_range: bool) -> Flags:
     written = np.where(cells.counts > 0, cells.numbers.values, np.nan)
     flagged = np.zeros(written.size, dtype=bool)
+    could_be_code = _are_codes(written)
     # The furthest first, so that 999 does not hide 99.
-    for code in sorted(set(written[np.isin(written, CODES)]), key=lambda code: -abs(code)):
+    for code in sorted(set(written[could_be_code]), key=lambda code: -abs(code)):
         is_code = (written == code)[cells.codes]
         # Codes come in families, such as 997 to 999.
-        kin = (
-            np.isin(written, CODES)
-            & (np.abs(written - code) <= 4)
-            & (np.sign(written) == np.sign(code))
-        )
+        kin = could_be_code & (np.abs(written - code) <= 4) & (np.sign(written) == np.sign(code))
         beside = flagged | (kin if abs(code) > 2 else written == code)
         rest = data[~beside[cells.codes] & ~np.isnan(data)]
         nearest = written[kin][np.argmin(np.abs(written[kin]))] if abs(code) > 2 else code
@@ -82,8 +85,10 @@ def _key(source: Field) -> str:
 
 
 def _refuse_ticks(source: Field, cells: Cells) -> None:
-    used, blanks = cells.filled & (cells.counts > 0), cells.counts[~cells.filled].sum()
-    if used.sum() > 2 or cells.rows.size < LEAST_PEOPLE / 2 or blanks < 0.1 * cells.rows.size:
+    used = cells.filled & (cells.counts > 0)
+    if np.count_nonzero(used) > 2 or cells.rows.size < LEAST_PEOPLE / 2:
+        return
+    if cells.counts[~cells.filled].sum() < 0.1 * cells.rows.size:
         return
     marks = set(cells.labels[used].str.lower())
     if len(marks) == 1 and (mark := marks.pop()) in TICKS and not source.spec.codes:
@@ -107,7 +112,7 @@ def refuse_codes(source: Field) -> None:
         flagged = _among_numbers(cells, values.data, bool(variable and variable.range))
     elif not variable and not (cells.numbers.unreadable & cells.matches(r"\d")).any():
         written = np.where(cells.counts > 0, cells.numbers.values, np.nan)
-        flagged = np.isin(written, CODES) & np.isin(written[~np.isnan(written)], CODES).all()
+        flagged = _are_codes(written) & _are_codes(written[~np.isnan(written)]).all()
     else:
         return
     if flagged.any():

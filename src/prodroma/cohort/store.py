@@ -79,6 +79,7 @@ class Store:
     _cache: dict[str, Values] = field(default_factory=dict)
     _remarks: dict[tuple[Part, str], str] = field(default_factory=dict)
     _supplied: dict[str, Sources] = field(default_factory=dict)
+    _standing: dict[str, Sources] = field(default_factory=dict)
     _holders: dict[str, list[tuple[Part, str]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -230,13 +231,21 @@ class Store:
             self._holders[name] = [(p, h) for p, h in found if p.is_wave] or found
         return self._holders[name]
 
+    def as_they_stand(self, name: str) -> Sources:
+        """The columns of this name, with no meaning attached."""
+        if name not in self._standing:
+            self._standing[name] = [
+                (part, Field(part.rows, [header], ColumnSpec(), guessed=True))
+                for part, header in self.holders(name)
+            ]
+        return self._standing[name]
+
     def column(self, name: str) -> Values:
         """A column as it stands, with no meaning attached."""
         key = f"`{name}`"
         if key not in self._cache:
             holders = self.holders(name)
-            sources = [(p, Field(p.rows, [h], ColumnSpec(), guessed=True)) for p, h in holders]
-            sources = self._of_one_assay(name, sources)
+            sources = self._of_one_assay(name, self.as_they_stand(name))
             refuse_differing_downloads(sources, self.timeline)
             later = any(header in part.later for part, header in holders)
             related = [*kin(name), *(n for n, _ in self.feeding(name))] if not later else []
@@ -255,6 +264,8 @@ class Store:
 
     def _of_one_assay(self, name: str, sources: Sources) -> Sources:
         """Tables of different assays or software versions share their headers, not their scale."""
+        if len(sources) < 2:
+            return sources
         assayed = [
             (
                 part,

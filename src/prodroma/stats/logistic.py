@@ -25,10 +25,11 @@ from prodroma.stats.linear_algebra import (
 SEPARATED_AFTER = 25
 MOST_RIDGE_STEPS = 500
 MOST_STEPS = 50_000
-# Firth's steps can shrink very slowly, so one in this many leaps to where they are heading.
-LEAP_EVERY, MOST_LEAPS = 16, 60
+# Firth's steps can shrink very slowly. Once they are this short, the last few correct the next.
+NEAR, REMEMBERED = 0.5, 12
+MOST_CORRECTED = 500
 # On the log-odds of any row. Newton's error is about the square of its last step.
-SETTLED = 1e-4
+SETTLED, FIRTH_SETTLED = 1e-4, 1e-6
 LONGEST_STEP = 10.0
 # A Newton step that moves no row's log-odds further than this cannot lower the likelihood (Bach
 # 2010, Electron J Stat 4:384). A longer one is halved until it has not passed the peak.
@@ -38,20 +39,30 @@ COLLINEAR = 1e-4
 
 
 @kernel
-def _whiten(design: Floats, factor: Floats) -> Floats:
+def whiten(design: Floats, factor: Floats) -> Floats:
     """Orthonormal terms, given the factor of their weighted Gram matrix. Aliased ones are zero."""
-    whitened = np.zeros(design.shape)
+    whitened, n_rows = np.empty(design.shape), design.shape[1]
     for j in range(len(design)):
-        if factor[j, j] > 0.0:
-            combine(whitened[:j], -factor[j], design[j], whitened[j])
-            for i in range(design.shape[1]):
-                whitened[j, i] /= factor[j, j]
+        inverse = 1.0 / factor[j, j] if factor[j, j] > 0.0 else 0.0
+        for i in range(n_rows):
+            whitened[j, i] = inverse * design[j, i]
+        # Four terms at once, since storing the result is the cost.
+        for k in range(0, j - 3, 4):
+            s0, s1 = inverse * factor[j, k], inverse * factor[j, k + 1]
+            s2, s3 = inverse * factor[j, k + 2], inverse * factor[j, k + 3]
+            for i in range(n_rows):
+                first = s0 * whitened[k, i] + s1 * whitened[k + 1, i]
+                whitened[j, i] -= first + s2 * whitened[k + 2, i] + s3 * whitened[k + 3, i]
+        for k in range(j - j % 4, j):
+            share = inverse * factor[j, k]
+            for i in range(n_rows):
+                whitened[j, i] -= share * whitened[k, i]
     return whitened
 
 
 @kernel
 def _leverages(design: Floats, factor: Floats, curvature: Floats) -> Floats:
-    whitened, leverage = _whiten(design, factor), np.zeros(curvature.size)
+    whitened, leverage = whiten(design, factor), np.zeros(curvature.size)
     for j in range(len(design)):
         for i in range(curvature.size):
             leverage[i] += curvature[i] * whitened[j, i] ** 2
@@ -64,6 +75,24 @@ def _advance(coefficients: Floats, step: Floats, log_odds: Floats, move: Floats,
         coefficients[j] += by * step[j]
     for i in range(move.size):
         log_odds[i] += by * move[i]
+
+
+@kernel
+def _corrected_solve(factor: Floats, step: Floats, steps: Floats, falls: Floats) -> None:
+    """`solve`, corrected by how the gradient fell over earlier steps, the latest last.
+
+    Limited-memory BFGS (Nocedal 1980, Math Comp 35:773).
+    """
+    shares = np.empty(len(steps))
+    for k in range(len(steps) - 1, -1, -1):
+        shares[k] = dot(steps[k], step) / dot(steps[k], falls[k])
+        for j in range(step.size):
+            step[j] -= shares[k] * falls[k, j]
+    solve(factor, step)
+    for k in range(len(steps)):
+        share = shares[k] - dot(falls[k], step) / dot(steps[k], falls[k])
+        for j in range(step.size):
+            step[j] += share * steps[k, j]
 
 
 @kernel
@@ -84,13 +113,17 @@ def newton(
     """
     n_terms, n_rows = design.shape
     factor, step = np.empty((n_terms, n_terms)), np.empty(n_terms)
+    # The factor that steps are solved with.
+    guide = np.empty((n_terms, n_terms)) if firth else factor
     risk = np.empty(n_rows)
     curvature = np.empty(n_rows)
     residual = np.empty(n_rows)
     zeros = np.zeros(n_rows)
     move = np.empty(n_rows)
-    before = np.empty(n_terms)
+    gradient = np.zeros(n_terms)
+    steps, falls = np.empty((REMEMBERED, n_terms)), np.empty((REMEMBERED, n_terms))
     full_rank, taken, longest, shrink = 0, 0, 0.0, 1.0
+    remembered, first_climb = 0, 0.0
     most_steps = MOST_STEPS if firth else MOST_RIDGE_STEPS if penalty > 0.0 else SEPARATED_AFTER
     while taken < most_steps:
         for i in range(n_rows):
@@ -108,37 +141,45 @@ def newton(
                 residual[i] += leverage[i] * (0.5 - risk[i])
                 # The penalty adds curvature; ignoring it makes rare categories oscillate.
                 curvature[i] += leverage[i] * risk[i] * (1.0 - risk[i])
-            weighted_gram(design, curvature, factor)
-            factorise(factor)
-        if shrink * longest > SAFE_STEP:
+        if shrink * longest > SAFE_STEP or remembered:
             climb = dot(residual, move) - penalty * dot(coefficients[1:], step[1:])
-            if climb < 0.0 or (firth and rank < full_rank):
+            least = 0.0 if shrink * longest > SAFE_STEP else -0.8 * first_climb
+            if (climb < least or (firth and rank < full_rank)) and shrink * longest > settled:
                 shrink /= 2
                 _advance(coefficients, step, log_odds, move, -shrink)
                 continue
         if rank < full_rank:
             return False
         full_rank, taken = rank, taken + 1
+        if remembered == REMEMBERED:
+            remembered = 0
         for j in range(n_terms):
-            before[j] = step[j]
-            step[j] = dot(design[j], residual) - (penalty * coefficients[j] if j else 0.0)
-        solve(factor, step)
+            now = dot(design[j], residual) - (penalty * coefficients[j] if j else 0.0)
+            steps[remembered, j], falls[remembered, j] = shrink * step[j], gradient[j] - now
+            step[j] = gradient[j] = now
+        is_near = firth and 1 < taken < MOST_CORRECTED and (remembered > 0 or longest < NEAR)
+        is_concave = is_near and dot(steps[remembered], falls[remembered]) > 0.0
+        remembered = remembered + 1 if is_concave else 0
+        if firth and not remembered:
+            weighted_gram(design, curvature, guide)
+            factorise(guide)
+        _corrected_solve(guide, step, steps[:remembered], falls[:remembered])
+        first_climb = dot(gradient, step)
         combine(design, step, zeros, move)
-        longest = 0.0
+        longest, n_worse = 0.0, 0
         for i in range(n_rows):
             longest = max(longest, abs(move[i]) if weight[i] > 0.0 else 0.0)
-        allowed = LONGEST_STEP
-        if longest > allowed:
+            n_worse += weight[i] * move[i] * (y[i] - 0.5) <= 0.0 and weight[i] > 0.0
+        # A step that suits every row could be taken for ever.
+        if not (n_worse or firth or penalty) and longest > SAFE_STEP:
+            return False
+        allowed = NEAR * 2 if remembered else LONGEST_STEP
+        if longest > LONGEST_STEP and not remembered:
             # Rows that are already certain may move far, so long as they move outward.
             for i in range(n_rows):
                 if move[i] * log_odds[i] > 0.0:
                     allowed = max(allowed, 0.5 * abs(log_odds[i]))
         shrink = min(1.0, allowed / longest)
-        is_due = taken % LEAP_EVERY == 0 and taken <= MOST_LEAPS * LEAP_EVERY
-        if firth and is_due and settled <= longest < 0.1:
-            # Half the sum of a geometric series of steps (Aitken), since the rate is rough.
-            rate = dot(step, before) / dot(before, before)
-            shrink = min(0.5 / max(1.0 - rate, 1e-3), 0.25 / longest)
         _advance(coefficients, step, log_odds, move, shrink)
         if longest < settled:
             return bool(np.isfinite(coefficients.sum()))
@@ -160,10 +201,10 @@ def fit_coefficients(x: Floats, y: Floats, weight: Floats, offset: Floats) -> tu
     is_collinear = False
     for j in range(len(design)):
         is_collinear |= 0.0 < factor[j, j] ** 2 < COLLINEAR * dot(factor[j], factor[j])
-    whitened = _whiten(design, factor)
+    whitened = whiten(design, factor)
     for firth in (not is_collinear, True):
         coefficients = np.zeros(len(design))
-        settled = SETTLED**2 if firth else SETTLED
+        settled = FIRTH_SETTLED if firth else SETTLED
         if newton(whitened, y, weight, offset.copy(), coefficients, 0.0, firth, settled):
             solve_transposed(factor, coefficients)
             return coefficients, firth

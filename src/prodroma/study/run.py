@@ -1,5 +1,7 @@
 """Running a study: plan its analyses, fit every fold, then score and explain."""
 
+import hashlib
+import pickle
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
@@ -31,6 +33,11 @@ from prodroma.validation.training import train, validate_fold
 from prodroma.workers.pool import Task, Workers
 
 
+def _digest(arguments: tuple[Any, ...]) -> str:
+    """Of numbers and arrays, for which joblib's own pickler is slow."""
+    return hashlib.sha1(pickle.dumps(arguments, 4)).hexdigest()
+
+
 def _tasks(study: Study, plan: PlannedAnalysis, job: Job) -> list[Task]:
     """The fit on everyone, then each fold, then whatever a paper's shortcut needs."""
     procedure, data = plan.procedure, job.data
@@ -41,7 +48,7 @@ def _tasks(study: Study, plan: PlannedAnalysis, job: Job) -> list[Task]:
     calls += [(validate_fold, arguments) for arguments in folds]
     calls += published.calls(procedure, data, folds, study.seed) if study.as_published else []
     return [
-        Task(f"{shared}-{call.__name__}-{joblib.hash(arguments[2:], 'sha1')}", call, arguments)
+        Task(f"{shared}-{call.__name__}-{_digest(arguments[2:])}", call, arguments)
         for call, arguments in calls
     ]
 

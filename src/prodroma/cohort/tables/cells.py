@@ -26,10 +26,12 @@ MISSING_WORDS = (
 )
 _MISSING = pa.array(MISSING_WORDS)
 _MISSING_BESIDE_PLUS = pa.array([word for word in MISSING_WORDS if word != "-"])
+# As programs write them.
+_USUAL_MISSING = pa.array(["", "NA", "N/A", "NULL", "."])
 _EMPTY, _PLUS = pa.scalar(""), pa.scalar("+")
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 # Readings that hold for any of a column's rows.
-_OF_DISTINCT = ("_texts", "_labels", "texts", "labels", "filled")
+_OF_DISTINCT = ("_plain", "_texts", "_labels", "texts", "labels", "filled")
 _NUMBER_SIGNS = r"^[<>≤≥= +.,'-]*\d[\d .,'eE+-]*$"
 
 
@@ -87,7 +89,9 @@ class Cells:
             column = (column if numeric else column.cast(pa.string())).dictionary_encode()
         encoded = column.unify_dictionaries().combine_chunks()
         distinct = pa.concat_arrays([encoded.dictionary, pa.nulls(1, encoded.dictionary.type)])
-        codes = encoded.indices.cast(pa.int32()).fill_null(len(distinct) - 1).to_numpy()
+        codes = encoded.indices
+        codes = codes if codes.type == pa.int32() else codes.cast(pa.int32())
+        codes = (codes.fill_null(len(distinct) - 1) if codes.null_count else codes).to_numpy()
         return cls(table, header, rows, codes, distinct, decimal)
 
     def keep(self, rows: Flags | Ints) -> "Cells":
@@ -98,6 +102,23 @@ class Cells:
     @cached_property
     def counts(self) -> Ints:
         return np.bincount(self.codes, minlength=len(self.distinct))
+
+    @cached_property
+    def _plain(self) -> Numbers | None:
+        """If it holds only bare numbers and gaps. Most columns do, and then need no texts."""
+        if self.decimal == ",":
+            return None
+        cells = self.distinct
+        try:
+            if pa.types.is_string(cells.type):
+                if (is_missing := pc.is_in(cells, _USUAL_MISSING)).true_count:
+                    cells = pc.if_else(is_missing, None, cells)
+                # Failing is slow, so a column of words fails on its first few.
+                if len(cells) > 500:
+                    _plain_numbers(cells[:8])
+            return _plain_numbers(cells)
+        except pa.ArrowInvalid:
+            return None
 
     # Pandas costs more for each call than most columns take, so the usual readings stay in Arrow.
     @cached_property
@@ -123,6 +144,8 @@ class Cells:
 
     @cached_property
     def filled(self) -> Flags:
+        if plain := self._plain:
+            return ~np.isnan(plain.values) | plain.unreadable
         return pc.binary_length(self._texts).to_numpy() > 0
 
     @cached_property
@@ -133,9 +156,13 @@ class Cells:
     @cached_property
     def tidy_codes(self) -> Ints:
         """By row: one for cells that differ only in case or spacing; -1 for a missing one."""
-        alike = pc.utf8_lower(self._labels.filter(self.filled)).dictionary_encode().indices
         codes = np.full(self.filled.size, -1)
-        codes[self.filled] = alike.to_numpy()
+        bits = np.sort(self._plain.values[self.filled].view(np.int64)) if self._plain else None
+        if bits is not None and (bits[1:] != bits[:-1]).all():
+            codes[self.filled] = np.arange(np.count_nonzero(self.filled))
+        else:
+            labels = pc.utf8_lower(self._labels.filter(self.filled))
+            codes[self.filled] = labels.dictionary_encode().indices.to_numpy()
         return codes[self.codes]
 
     def among(self, folded: Iterable[str]) -> Flags:
@@ -150,9 +177,8 @@ class Cells:
     @cached_property
     def numbers(self) -> Numbers:
         none = np.zeros(len(self.distinct))
-        if self.decimal != ",":
-            with suppress(pa.ArrowInvalid):
-                return _plain_numbers(self.distinct)
+        if self._plain:
+            return self._plain
         if not self.matches(_NUMBER_SIGNS).any():
             return Numbers(none + np.nan, none, self.filled)
         if not self.matches(",|\\." if self.decimal == "," else ",").any():

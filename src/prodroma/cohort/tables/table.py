@@ -103,7 +103,7 @@ class Table:
 
     def preload(self, headers: Iterable[str]) -> None:
         """Read these in one pass."""
-        needed = set(headers) - set(self.loaded)
+        needed = {header for header in headers if header not in self.loaded}
         if not needed:
             return
         needed |= set(self.headers) if self.small else set()
