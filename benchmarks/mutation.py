@@ -8,6 +8,7 @@ fails. A mutant that no test reaches survives, and so does one that changes noth
 """
 
 import argparse
+import functools
 import gc
 import os
 import random
@@ -47,6 +48,8 @@ TESTS = [
 ]
 # CPU seconds that a mutant gets beyond three times its tests' own, which allows for compiling.
 GRACE = 40
+CACHE = type(functools.cache(int))
+CACHED_FIGURES = ("prodroma.stats", "prodroma.trials", "prodroma.validation.metrics")
 PASSED, FAILED, RAISED = range(3)
 VERDICTS = {
     PASSED: "survived",
@@ -184,6 +187,9 @@ class Mutation:
             for function in functions:
                 function.__code__ = after[place]
             recompile(compiled)
+            # A remembered answer would hide the fault.
+            for each in self.caches:
+                each.cache_clear()
 
         return VERDICTS.get(self.in_fork(sorted(reaching, key=self.cost), plant), "crashed")
 
@@ -195,10 +201,12 @@ class Mutation:
             raise SystemExit(f"{failed.nodeid} fails without any mutant.")
         if self.in_fork(sorted(items, key=self.cost), lambda: None) != PASSED:
             raise SystemExit("The tests fail in a fork without any mutant.")
-        self.functions = defaultdict(list)
+        self.functions, self.caches = defaultdict(list), []
         for each in gc.get_objects():
             if isinstance(each, FunctionType):
                 self.functions[each.__code__.co_filename, each.__code__.co_qualname].append(each)
+            elif isinstance(each, CACHE) and each.__module__.startswith(CACHED_FIGURES):
+                self.caches.append(each)
         gc.freeze()
         print(f"{len(items)} tests, {sum(self.seconds.values()):.0f} CPU seconds", flush=True)
         verdicts = {}

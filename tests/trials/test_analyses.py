@@ -35,6 +35,11 @@ def test_each_analysis_matches_r(name):
     fit, expected = ANALYSES[name.removesuffix("_adjusted")].fit(data, 1e-8), STORED["fits"][name]
     found = np.hstack([fit.estimate, fit.error, fit.freedom])[: len(expected)]
     assert found == pytest.approx(expected, rel=1e-3)
+    if not name.startswith("progression"):
+        assert fit.z == pytest.approx(expected[0] / expected[1], rel=2e-3)
+    if name.startswith("slopes"):
+        # Those with a later visit, less the terms that tell people apart.
+        assert fit.freedom == np.isfinite(y[:, 1]).sum() - (2 if scores is None else 3)
 
 
 @pytest.mark.parametrize(
@@ -74,3 +79,12 @@ def test_when_decliners_leave_the_size_follows_the_simulation():
     assert found.per_arm > 1.1 * formula.per_arm and found.simulation.per_arm == found.per_arm
     assert found.simulation.power.share == pytest.approx(0.8, abs=0.025)
     assert prodroma.power(**figures, per_arm=formula.per_arm).power < 0.76
+
+
+def test_the_progression_test_is_that_of_the_first_step_from_no_slowing():
+    asked = PowerQuestion(**TRIAL | LINE, analysis="progression")
+    simulator = Simulator(asked.course(asked), asked, np.random.default_rng(0))
+    data, analysis = simulator.draw(3, np.arange(200.0) % 2, 0.4), ANALYSES["progression"]
+    test, fit = analysis.test(data), analysis.fit(data)
+    assert fit.z == pytest.approx(test.z) and test.z == pytest.approx(test.estimate / test.error)
+    assert (np.abs(fit.estimate - 0.4) < np.abs(test.estimate - 0.4)).any()

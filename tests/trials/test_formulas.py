@@ -20,6 +20,7 @@ SEEN = 0.8**YEARS
 LAST_SEEN = -np.diff(SEEN, append=0)
 Z = stats.norm.isf([0.01, 0.1])
 LINE = Line(np.array([[1.3, 0.2], [0.2, 0.5]]), np.array(0.7))
+PARTS = ("change", "treatable", "covariance")
 CHANGE = np.array([0, 0.3, 1.2, 3.1])
 CURVED = ScoreCourse(YEARS, CHANGE, CHANGE, LINE.covariance(YEARS) + np.outer(CHANGE, CHANGE) / 4)
 
@@ -113,21 +114,25 @@ def test_a_straight_course_gives_its_own_line_exactly():
     assert np.isnan(slope_of(CHANGE, Line(LINE.between, np.array(np.nan)), YEARS, SEEN)).all()
 
 
-@pytest.mark.parametrize("keys", [{"slowing": 0.5}, {"slowing": 0.7, "delay": 0.55}], ids=str)
-def test_the_progression_size_gives_its_score_test_that_power(keys):
+def simulated_power(course, design):
     """The arms' means are drawn, and the test is of their difference along the pooled curve."""
-    design = DESIGN.but(analysis="progression", **keys)
-    controls = sizing.controls_for(sizing.effect_of(CURVED, design), design)
-    precision, rng = precision_of(CURVED.covariance), np.random.default_rng(0)
+    design = design.but(analysis="progression")
+    controls = sizing.controls_for(sizing.effect_of(course, design), design)
+    precision, rng = precision_of(course.covariance), np.random.default_rng(0)
     untreated, treated = (
         rng.multivariate_normal(mean, np.linalg.inv(precision) / (controls * size), 200_000)
-        for mean, size in ((CHANGE, 1), (CHANGE - CURVED.benefit(design), 3))
+        for mean, size in ((course.change, 1), (course.change - course.benefit(design), 3))
     )
     slopes = CubicSpline(YEARS, np.eye(4), bc_type="natural")(YEARS, 1)
     gain = YEARS * ((untreated + 3 * treated) / 4 @ slopes.T)
     score = np.vecdot(gain @ precision, untreated - treated)
     z = score / np.sqrt(np.vecdot(gain @ precision, gain) * (4 / 3) / controls)
-    assert np.mean(z > Z[0]) == pytest.approx(0.9, abs=0.006)
+    return np.mean(z > Z[0])
+
+
+@pytest.mark.parametrize("keys", [{"slowing": 0.5}, {"slowing": 0.7, "delay": 0.55}], ids=str)
+def test_the_progression_size_gives_its_score_test_that_power(keys):
+    assert simulated_power(CURVED, DESIGN.but(**keys)) == pytest.approx(0.9, abs=0.006)
 
 
 def test_a_straight_decline_loses_time_in_proportion_with_unequal_arms():
@@ -195,3 +200,26 @@ def test_looks_come_when_that_share_has_finished_and_give_the_expected_size():
     expected = [interim.expected_per_arm, interim.expected_years]
     assert_allclose(expected, [ends @ enrolled, ends @ years], rtol=1e-4)
     assert interim.expected_years_without_effect < interim.expected_years
+
+
+def test_a_batch_of_courses_gives_what_each_does_alone():
+    courses = [CURVED, CURVED.diluted(0.6), CURVED.beyond(0.4)]
+    parts = (np.array([getattr(each, name) for each in courses]) for name in PARTS)
+    batch = ScoreCourse(YEARS, *parts)
+    for name in ("slopes", "mmrm", "spline", "progression"):
+        design = DESIGN.but(analysis=name)
+        alone = [sizing.effect_of(each, design) for each in courses]
+        assert_allclose(sizing.effect_of(batch, design), alone, rtol=1e-4)
+
+
+def test_a_line_never_has_a_negative_variance():
+    covariance = Line(np.diag([1.3, -0.02]), np.array(0.7)).covariance(YEARS)
+    found = line_of(ScoreCourse(YEARS, YEARS, YEARS, covariance), SEEN)
+    assert np.linalg.eigvalsh(found.between).min() > -1e-9
+
+
+def test_the_progression_size_allows_for_a_benefit_that_is_no_slowing_of_time():
+    """The allowance is approximate, and errs on the safe side."""
+    change = np.array([0, 1.5, 2, 3.1])
+    course = ScoreCourse(YEARS, change, np.array([0, 1.5, 1.5, 1.6]), 0.7 * np.eye(4) + 1)
+    assert 0.9 < simulated_power(course, DESIGN.but(slowing=0.8)) < 0.925

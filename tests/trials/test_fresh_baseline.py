@@ -140,3 +140,35 @@ def test_criteria_are_split_and_a_failed_one_outweighs_an_unknown():
     assert (
         criteria.correlation(first[1:], second[1:]) == criteria.correlation(first, 0 * first) == 0
     )
+
+
+def test_visits_after_the_trial_count_only_if_most_people_need_them():
+    """Errors are twice as large in those whose third visit is late."""
+    for n_late, noise in ((1400, 2.25), (1600, 2.25 * (1 + 3 * 1600 / N))):
+        late = (np.arange(N) < n_late)[:, None]
+        years = np.where(late, 1.5 * YEARS, YEARS)
+        score = 30 + 4 * LEVEL[:, None] + (1 + 3 * SLOPE[:, None]) * years + (1 + late) * ERROR
+        assert fresh(cohort_of(years=years, score=score), ["score"]).noise == pytest.approx(
+            noise, rel=0.1
+        )
+
+
+def test_the_answer_does_not_depend_on_a_measures_unit_or_origin(cohort):
+    usual = fresh(cohort, ["other", "once"]).errors
+    small = {name: 1e-3 * MEASURES[name] for name in ("score", "other")}
+    found = fresh(cohort_of(**small, once=MEASURES["once"] + 1e4), ["other", "once"])
+    assert_allclose(1e3 * found.errors, usual, atol=1e-6)
+
+
+def test_a_measure_taken_once_is_not_doubted_for_a_chance_link_with_the_error():
+    once = np.where(YEARS == 0, (APART - 0.012 * ERROR[:, 0])[:, None], np.nan)
+    assert fresh(cohort_of(once=once), ["once"]) is None
+
+
+def test_of_many_predictors_the_most_prognostic_are_kept_and_no_copies():
+    many = {f"m{k}": RNG.normal(size=(N, 3)) for k in range(4)}
+    many["falling"], many["copy"] = 2 * many["m0"] - MEASURES["other"], 2 * MEASURES["other"]
+    found = fresh(cohort_of(slice(30), **many), ["other", *many])
+    names = ("score", "other", "falling")
+    expected = [stats.zscore((MEASURES | many)[name][:30, 0]) for name in names]
+    assert_allclose(found.x.T, expected, atol=1e-9)

@@ -202,3 +202,22 @@ def test_limits_of_a_size_and_a_fold_reduction_are_quantiles_of_the_effect():
     assert astuple(enrichment.fold_reduction(-0.1, 0.2, draws - 0.3, plain))[:2] == (0, 0)
     assert enrichment.fold_reduction(0.3, 0.2, draws, draws - 0.12).estimate is None
     assert enrichment.fold_reduction(0.3, -0.01, draws, draws).estimate is None
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e5])
+def test_a_course_does_not_depend_on_the_scores_unit(unit):
+    y, weights = leaving(people(100)[0]), np.ones(100)
+    usual, scaled = (sample_of(each).record("all", weights) for each in (y, unit * y))
+    assert_allclose(scaled.visit_covariance, unit**2 * np.array(usual.visit_covariance), rtol=1e-3)
+    assert_allclose(astuple(scaled.slope), unit * np.array(astuple(usual.slope)), rtol=1e-3)
+
+
+def test_a_slopes_interval_counts_only_the_visits_that_people_had():
+    y = people(300)[0]
+    y[:120, 2] = np.nan
+    found = sample_of(y).record("all", np.ones(300))
+    scores = scores_of(y)
+    theirs = scores.line()
+    assert_allclose(found.slope.high - found.slope.low, 3.92 * theirs.covariance[1, 1] ** 0.5, 0.01)
+    line = [found.intercept_variance, found.covariance, found.slope_variance]
+    assert_allclose(line, theirs.between[np.triu_indices(2)], rtol=0.05, atol=0.03)

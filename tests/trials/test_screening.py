@@ -1,6 +1,6 @@
 """A cohort's screening funnel, from held-out scores made here. The people are simulated."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 import pandas as pd
@@ -220,9 +220,10 @@ def test_a_designs_interval_is_the_range_of_its_cost_over_the_samples(cohort, mo
 
     def intervals(factors):
         """A size goes with the inverse square of the effect and of the share with amyloid."""
-        drawn = [(rates._replace(purity=0.5 * rates.purity), 2 * effects / f**0.5) for f in factors]
+        drawn = [(rates._replace(purity=0.5 * rates.purity), effects / f**0.5) for f in factors]
         monkeypatch.setattr(search, "_draws", drawn)
-        monkeypatch.setattr(search, "_gain_of_tests", lambda _: np.zeros(100))
+        gains = {each: effects[each[3]] / factors**0.5 for each in designs}
+        monkeypatch.setattr(search, "_gain_of_tests", gains.get)
         return search._with_intervals(designs)
 
     factors = np.linspace(0.6, 1.9, 100)
@@ -253,3 +254,39 @@ def test_the_simulated_trial_mixes_in_those_without_amyloid_and_has_the_sized_ef
     expected = purity * own + (1 - purity) * followed * change[~AMYLOID].mean()
     assert simulator.course.change[-1] == pytest.approx(expected)
     assert np.diff(simulator.pool.y[:, ::2]).mean() == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "blood",
+    [
+        {"setting": "primary"},
+        {"test": "x", "marker": "blood"},
+        {"test": "x", "auc": 0.9},
+        {"test": "x", "counts": {"negative": (1, 9), "positive": (9, 1)}},
+        {"counts": {"negative": (1, 0), "positive": (9, 1)}},
+        {"counts": {"negative": (1, 9), "positive": (0, 1)}},
+        {"counts": {"negative": (1, 9)}},
+        {"counts": {"positive": (9, 1)}},
+        {"sensitivity": 0.9},
+    ],
+    ids=str,
+)
+def test_a_blood_test_has_one_whole_source(blood):
+    FunnelOptions(blood={"test": "x", "setting": "primary"})
+    FunnelOptions(blood={"counts": {"negative": (0, 9), "positive": (9, 0)}})
+    with pytest.raises(ValueError):
+        FunnelOptions(blood=blood)
+
+
+def test_an_event_must_be_followed_to_the_trials_end_too(cohort):
+    candidates_of(cohort, endpoint="time_to(score > 15)", visits=(0, 1.5, 3.4))
+    with pytest.raises(ProdromaError, match="not extrapolated"):
+        candidates_of(cohort, endpoint="time_to(score > 15)", visits=(0, 1.5, 3.6))
+
+
+def test_only_the_amyloid_positive_size_the_funnel_where_others_are_eligible_too(cohort):
+    whole, positive = search_of(cohort), 1.0 * (np.arange(AMYLOID.sum()) % 3 > 0)
+    ranks = np.vstack([held_out().ranks] * 2)
+    search = replace(whole, positive=positive, enrichment=replace(whole.enrichment, ranks=ranks))
+    assert search.shares[-1] == 0.3 and whole.shares[-1] == 0.2
+    assert search._raw[5] == pytest.approx(effect(SCORE[AMYLOID][positive * ranks[0] >= 0.5]))

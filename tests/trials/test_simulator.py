@@ -158,3 +158,21 @@ def test_a_difference_is_a_share_of_the_decline():
     notes = prodroma.power(**CHANGE | {"visits": [0, 6]}, slowing=0.05).notes
     assert "very large" in notes[0] and "not months" in notes[1]
     assert sizing.enrolling_years(Design(visits=(0, 2), ratio=3), 500) == 2.5
+
+
+def test_a_late_start_delays_the_fall_in_an_events_hazard():
+    drawing = simulator(event_risk=0.6, visits=[0, 1, 2], delay=0.5)
+    y = drawing.draw(40_000, np.ones(1), 0.8).y
+    assert y[:, 0, -1].mean() == pytest.approx(1 - 0.4 ** ((0.5 + 1.5 * 0.2) / 2), abs=0.008)
+
+
+def test_a_size_follows_its_simulation_in_power_and_in_the_planner(monkeypatch):
+    plain, figures = prodroma.plan(selected=0.5), CHANGE | {"slowing": 0.5}
+    needed = 1.5 * plain.trial.per_arm_unrounded
+    with_power(monkeypatch, lambda n: stats.norm.cdf(2.8016 * (n / needed) ** 0.5 - 1.96))
+    found = prodroma.plan(selected=0.5, trials=2000)
+    for name in ("funnel", "no_screening", "cheapest"):
+        own, before = (getattr(plan, name).per_arm_unrounded for plan in (found, plain))
+        assert own == pytest.approx(1.5 * before, rel=0.01)
+    found = prodroma.power(**figures, trials=2000)
+    assert (found.per_arm_unrounded, found.power) == pytest.approx((needed, 0.8), rel=0.02)

@@ -157,7 +157,7 @@ class ScoreSample(Sample):
             sums = (own @ products).reshape(*own.shape[:-1], j + 1, j + 1)
             if j >= first:
                 sums[..., first, first] += own @ self._blur
-            sums += 1e-9 * (sums + 1) * np.eye(j + 1)
+            sums += (1e-9 * sums + 1e-100) * np.eye(j + 1)
             slopes = np.linalg.solve(sums[..., :j, :j], sums[..., :j, j:])[..., 0]
             squares = sums[..., j, j] - (slopes * sums[..., :j, j]).sum(axis=-1)
             yield slopes, squares / np.maximum(sums[..., 0, 0] - min(first, j), 1)
