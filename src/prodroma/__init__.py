@@ -33,43 +33,32 @@ if TYPE_CHECKING:
     from prodroma.api.trial import power as power
     from prodroma.web.server import serve as serve
 
-_HOMES = {
-    "accuracy": "accuracy",
-    "calculate": "model",
-    "questions": "model",
-    "demo": "demo",
-    "Run": "run_folder",
-    "forecast": "forecast",
-    "load_model": "model",
-    "predict": "model",
-    "validate": "model",
-    "mri_check": "mri",
-    "mri_grade": "mri",
-    "mri_open_set": "mri",
-    "mri_library": "mri",
-    "inspect": "data",
-    "plan": "trial",
-    "power": "trial",
-    "risk": "risk",
-    "simulate": "data",
-    "fit": "study",
-    "init": "study",
-    "run": "study",
+_EXPORTS = {
+    "api.accuracy": ("accuracy",),
+    "api.data": ("inspect", "simulate"),
+    "api.demo": ("demo",),
+    "api.forecast": ("forecast",),
+    "api.model": ("calculate", "load_model", "predict", "questions", "validate"),
+    "api.mri": ("mri_check", "mri_grade", "mri_library", "mri_open_set"),
+    "api.risk": ("risk",),
+    "api.run_folder": ("Run",),
+    "api.study": ("fit", "init", "run"),
+    "api.trial": ("plan", "power"),
+    "web.server": ("serve",),
 }
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("prodroma")
-    if name == "serve":
-        return import_module("prodroma.web.server").serve
     if name not in _HOMES:
         raise AttributeError(f"module 'prodroma' has no attribute {name!r}")
-    return getattr(import_module(f"prodroma.api.{_HOMES[name]}"), name)
+    return getattr(import_module(f"prodroma.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "ProdromaError", "serve"]
+    return [*_HOMES, "ProdromaError"]
 
 
 if _shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():

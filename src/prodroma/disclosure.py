@@ -20,7 +20,7 @@ _QUOTES = "'\"‘’“”"
 Tree = TypeVar("Tree")
 
 
-class Maskable(pydantic.BaseModel):
+class Frozen(pydantic.BaseModel):
     """A part of the results, some of whose counts may be masked."""
 
     model_config = pydantic.ConfigDict(frozen=True, defer_build=True)
@@ -39,9 +39,9 @@ class Maskable(pydantic.BaseModel):
 
 
 def _settled(tree: Any, lifts_masks: bool) -> Any:
-    if isinstance(tree, list) and tree and isinstance(tree[0], Maskable):
+    if isinstance(tree, list) and tree and isinstance(tree[0], Frozen):
         return [_settled(each, lifts_masks) for each in tree]
-    if not isinstance(tree, Maskable):
+    if not isinstance(tree, Frozen):
         return tree
     fields: dict[str, Any] = vars(tree) | (tree.hidden if lifts_masks else {}) | {"hidden": {}}
     settled = {key: _settled(value, lifts_masks) for key, value in fields.items()}

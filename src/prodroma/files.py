@@ -3,10 +3,12 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock, Timeout
@@ -256,3 +258,19 @@ class Folder:
                     (self.path / name).parent.rmdir()
             (self._staged / MANIFEST).replace(self.path / MANIFEST)
         shutil.rmtree(self._staged, ignore_errors=True)
+
+
+class FileNames:
+    """Names that are safe on every system, and differ from each other and from the `reserved`."""
+
+    def __init__(self, *reserved: str) -> None:
+        self._taken = {*DEVICE_NAMES, *reserved}
+
+    def take(self, words: Iterable[str], blank: str = "x") -> str:
+        safe = (re.sub(r"[^a-z0-9]+", "_", word.lower()).strip("_")[:40] or blank for word in words)
+        name = stem = "-".join(safe)
+        numbers = count(2)
+        while name in self._taken:
+            name = f"{stem}-{next(numbers)}"
+        self._taken.add(name)
+        return name

@@ -18,3 +18,7 @@ def some_of(names: Sequence[str], joint: str = ", ", most: int = MOST_LISTED) ->
 def uncapitalised(label: str) -> str:
     """As within a sentence. A label with further capitals is a name, and keeps its first."""
     return label.lower() if label[1:].islower() else label
+
+
+def share_words(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.005 else "under 1%"

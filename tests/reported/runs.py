@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 import prodroma
-from prodroma.report.held_out import HELD_OUT, held_out_file
+from prodroma.report.spreadsheets import to_csv
+from prodroma.study.held_out import held_out_table
 
 PREDICTORS = ["age", "marker", "memory"]
 FOLDS = {"repeats": 2, "folds": 4}
@@ -52,7 +53,7 @@ class Written:
 
     def __post_init__(self):
         self.results = json.loads(self.run.results.model_dump_json())
-        text = held_out_file(self.run._outputs)[HELD_OUT]
+        text = to_csv(held_out_table(self.run._outputs))
         self.held_out = pd.read_csv(io.BytesIO(text))
         self.analyses = {each["name"]: each for each in self.results["analyses"]}
 

@@ -9,9 +9,9 @@ import pytest
 from starlette.testclient import TestClient
 
 import prodroma
-from prodroma.api.comparing import Finished, compare_runs
 from prodroma.api.run_folder import Run
-from prodroma.report.held_out import held_out_file
+from prodroma.report.spreadsheets import to_csv
+from prodroma.study.held_out import HELD_OUT, Finished, compare_runs, held_out_table
 from prodroma.web import runner, runs
 from prodroma.web.app import create_app
 from prodroma.web.building import outcome, study_keys
@@ -46,8 +46,6 @@ def app(tmp_path, monkeypatch):
     monkeypatch.setattr(Run, "_report", bare)
     monkeypatch.setattr("prodroma.api.accuracy.Accuracy._report", bare)
     monkeypatch.setattr("prodroma.report.document.figure_files", lambda *_: {})
-    for module in ("report.document", "api.accuracy"):
-        monkeypatch.setattr(f"prodroma.{module}.journal_files", lambda *_: {})
     return opened(tmp_path)
 
 
@@ -102,9 +100,8 @@ def test_every_run_is_kept_with_its_own_calculator_and_can_be_compared(app):
 def test_stored_predictions_give_the_runs_own_paired_test(followed, keys, tmp_path):
     sets = {"small": ["age"], "large": ["age", "adas13"]}
     run = prodroma.fit(followed, predictor_sets=sets, subgroups=[], jobs=1, **keys, **QUICK)
-    for name, content in held_out_file(run._outputs).items():
-        (tmp_path / name).parent.mkdir()
-        (tmp_path / name).write_bytes(content)
+    (tmp_path / HELD_OUT).parent.mkdir()
+    (tmp_path / HELD_OUT).write_bytes(to_csv(held_out_table(run._outputs)))
     small, large = (each for each in run.results.done if each.is_whole)
     own = next(each for each in run.results.comparisons if each.first == large.name)
     found = compare_runs(*(Finished(tmp_path, run.results, each) for each in (small, large)))

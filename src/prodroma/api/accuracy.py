@@ -1,24 +1,18 @@
 """The diagnostic accuracy of markers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from prodroma.api.run_folder import framed, write_beside_no_study
-from prodroma.cohort.amyloid import AmyloidRule
-from prodroma.cohort.cohort import Cohort
+from prodroma.api.run_folder import Reported
 from prodroma.cohort.opening import with_keys
-from prodroma.cohort.reading import read_store
 from prodroma.cohort.tables.discovery import Data
 from prodroma.config import check, merged, to_toml
-from prodroma.expressions.syntax import names_of
 from prodroma.files import PRIVATE, RESULTS, Place
 from prodroma.report.accuracy import document
-from prodroma.report.document import document_files, journal_files
+from prodroma.report.document import report_files
 from prodroma.report.sections.accuracy import finding
 from prodroma.report.spreadsheets import to_csv
 from prodroma.risks.blood import BloodTest
@@ -29,12 +23,8 @@ from prodroma.study.accuracy.run import AccuracyOutputs, measure_accuracy
 Cutoffs = float | str | Sequence[float | str]
 
 
-@dataclass(repr=False)
-class Accuracy:
+class Accuracy(Reported[AccuracyOutputs]):
     """`results` holds only aggregates; `calls` has a row for each person and marker."""
-
-    _outputs: AccuracyOutputs
-    folder: Path | None = None
 
     @property
     def results(self) -> AccuracyResults:
@@ -56,12 +46,10 @@ class Accuracy:
 
     @cached_property
     def _report(self) -> dict[str, bytes]:
-        return document_files(document(self.results), self.results.simulated)
+        return report_files(document(self.results), document(self._outputs.unmasked))
 
     def files(self) -> dict[str, bytes]:
-        """All that the folder holds, by name."""
-        reports = document(self.results), document(self._outputs.unmasked)
-        files = self._report | journal_files(*reports, self.results.simulated, self._report)
+        files = dict(self._report)
         for analysis in self.results.analyses:
             if analysis.blood_test:
                 stated = self.blood_tests[analysis.name].model_dump(
@@ -73,9 +61,6 @@ class Accuracy:
 
     def __repr__(self) -> str:
         return f"<Accuracy: {finding(self.results.analyses[0])}>"
-
-    def _repr_html_(self) -> str:
-        return framed(self._report["report.html"])
 
 
 def accuracy(
@@ -103,23 +88,9 @@ def accuracy(
     out. `positive` is "above" or "below". `keys` are `prevalence`, `title`, `blood_test`, and a
     study file's `columns`, `amyloid`, `derived` and keys for opening files.
     """
-    named = {
-        "marker": marker if isinstance(marker, str) else list(marker),
-        "outcome": outcome,
-        "cutoffs": cutoffs,
-        "positive": positive,
-        "sensitivity": sensitivity,
-        "specificity": specificity,
-        "choose_in": choose_in,
-        "where": where,
-        "by": by,
-    }
+    named = {key: value for key, value in locals().items() if key in AccuracyOptions.model_fields}
+    named["marker"] = marker if isinstance(marker, str) else list(marker)
     stated = with_keys(merged(merged({}, keys), named), id, time)
     options = check(AccuracyOptions, stated, "The options")
-    inputs = options.open_inputs(data)
-    store = read_store(inputs, options.columns, names_of(options.expressions))
-    cohort = Cohort(inputs, store, options.amyloid or AmyloidRule(), options.derived)
-    found = Accuracy(measure_accuracy(cohort, options), None if output is None else Path(output))
-    if found.folder:
-        write_beside_no_study(found.folder, inputs.paths, found.files)
-    return found
+    cohort = options.open_cohort(data, options.expressions, options.derived)
+    return Accuracy(measure_accuracy(cohort, options)).written(output, cohort.inputs.paths)

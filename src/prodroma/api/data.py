@@ -3,11 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from prodroma.cohort.amyloid import AmyloidRule
-from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.inspection import Inspection, inspect_cohort
 from prodroma.cohort.opening import Reading, with_keys
-from prodroma.cohort.reading import read_store
 from prodroma.cohort.simulator.draw import Simulation, simulate_cohort
 from prodroma.cohort.tables.discovery import Data
 from prodroma.config import check
@@ -25,10 +22,7 @@ def inspect(
     `problems`, not raised.
     """
     reading = check(Reading, with_keys(keys, id, time), "The options")
-    inputs = reading.open_inputs(data)
-    return inspect_cohort(
-        Cohort(inputs, read_store(inputs, reading.columns), reading.amyloid or AmyloidRule())
-    )
+    return inspect_cohort(reading.open_cohort(data))
 
 
 def simulate(

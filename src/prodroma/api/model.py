@@ -6,12 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from prodroma.api.run_folder import ALWAYS_WRITTEN, Run
+from prodroma.api.run_folder import Run
 from prodroma.cohort.opening import with_keys
 from prodroma.cohort.tables.discovery import Data
 from prodroma.config import check
-from prodroma.errors import ModelError
-from prodroma.files import PRIVATE, RESULTS, Folder, Place, write_outputs
+from prodroma.files import PRIVATE, RESULTS, Place, write_outputs
 from prodroma.models.applying import Applying
 from prodroma.models.calculation import Calculation, Questions, calculation
 from prodroma.models.forecast.forecaster import scores_to_pass
@@ -19,9 +18,7 @@ from prodroma.models.loading import choose, find_model, saved_in
 from prodroma.models.model import Model
 from prodroma.models.prediction_table import prediction_table
 from prodroma.models.questions import Answer, Form, Question
-from prodroma.outcomes.prescreening import Costs
 from prodroma.report.output_formats import answer_in_kind, as_file, refuse_other_formats
-from prodroma.study.schema import ReportOptions
 
 ModelSource = Place | Model | Run
 
@@ -92,11 +89,6 @@ def predict(
     return table
 
 
-class _Validating(Applying):
-    report: ReportOptions = ReportOptions()
-    cost: Costs | None = None
-
-
 def _title(model: Model, files: list[Path], number: int) -> str:
     """The only model of a run is called "all", so it goes by its folder or file."""
     if model.name != "all":
@@ -136,7 +128,7 @@ def validate(
     and `outcome` replace the models' own. `keys` are a study file's `columns`, `amyloid`,
     `report` and `cost` tables, for this cohort; and `as_written`, as for `predict`.
     """
-    from prodroma.study.external import validate_model
+    from prodroma.study.external import Validating, validate_model
     from prodroma.study.together import Entrant
 
     others = [also] if isinstance(also, str) or not isinstance(also, Sequence) else also
@@ -146,37 +138,17 @@ def validate(
         is_own_run = len(names) > 1 and _is_same(other, model)
         located += [locate(other, name) for name in names if not (is_own_run and name == analysis)]
     files = [file for _, its_files in located for file in its_files]
-    options = check(_Validating, with_keys(keys, id, time), "The options")
-    groups = (by,) if isinstance(by, str) else tuple(by)
-    texts = [*([where] if where else [found.where for found, _ in located]), outcome, *groups]
+    named = {"where": where, "outcome": outcome, "by": by, "recalibrate": recalibrate, "seed": seed}
+    options = check(Validating, with_keys(keys | named, id, time), "The options")
+    texts = [*([where] if where else [found.where for found, _ in located]), outcome, *options.by]
     cohorts = options.open_each([found for found, _ in located], data, list(filter(None, texts)))
     entrants = [
         Entrant(_title(*found, number), found[0], its_cohort)
         for number, (found, its_cohort) in enumerate(zip(located, cohorts, strict=True), start=1)
     ]
-    cohort = cohorts[0]
-    outputs = validate_model(
-        entrants,
-        where=where,
-        outcome=outcome,
-        by=groups,
-        recalibrate=recalibrate,
-        report=options.report,
-        cost=options.cost,
-        seed=seed,
+    return Run(validate_model(entrants, options)).written(
+        output, [*cohorts[0].inputs.paths, *files]
     )
-    if output is None:
-        return Run(outputs)
-    path = Path(output)
-    run = Run(outputs, path)
-    with Folder(path, [*cohort.inputs.paths, *files]).locked() as folder:
-        if (path / "study.toml").exists() and (path / RESULTS).exists():
-            raise ModelError(
-                f"{path} holds a study's results. Choose another folder for the validation."
-            )
-        folder.refuse_strangers(ALWAYS_WRITTEN)
-        folder.replace_contents(run.files())
-    return run
 
 
 def questions(model: ModelSource, analysis: str | None = None) -> list[Question]:

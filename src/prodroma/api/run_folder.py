@@ -1,10 +1,12 @@
 """A finished run, and the folder that it is written to."""
 
-from collections.abc import Callable, Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from pathlib import Path
+from typing import Generic, Self, TypeVar
 
 import pandas as pd
 
@@ -19,14 +21,44 @@ from prodroma.validation.metrics.base import Performance
 PREDICTIONS = f"{PRIVATE}/predictions.csv"
 # Checked before a run starts, so that it does not end in a refusal.
 ALWAYS_WRITTEN = (RESULTS, "report.html", "report.docx", PREDICTIONS)
+T = TypeVar("T")
 
 
 @dataclass(repr=False)
-class Run:
-    """`results` holds only aggregates; `predictions` has a row for each person."""
+class Reported(ABC, Generic[T]):
+    """Results with a report, which may have been written to a `folder`."""
 
-    _outputs: Outputs
+    _outputs: T
     folder: Path | None = None
+
+    @property
+    @abstractmethod
+    def _report(self) -> dict[str, bytes]: ...
+
+    @abstractmethod
+    def files(self) -> dict[str, bytes]:
+        """All that the folder holds but a study file, by name."""
+
+    def written(self, output: Place | None, inputs: Iterable[Path]) -> Self:
+        """Never over a study's results: replacing those would remove its models."""
+        if output is not None:
+            self.folder = path = Path(output)
+            with Folder(path, inputs).locked() as folder:
+                if (path / "study.toml").exists() and (path / RESULTS).exists():
+                    raise StudyError(f"{path} holds a study's results. Choose another folder.")
+                folder.replace_contents(self.files())
+        return self
+
+    def _repr_html_(self) -> str:
+        page = escape(self._report["report.html"].decode())
+        return (
+            f'<iframe sandbox title="Report" srcdoc="{page}" '
+            'style="width:100%;height:720px;border:0"></iframe>'
+        )
+
+
+class Run(Reported[Outputs]):
+    """`results` holds only aggregates; `predictions` has a row for each person."""
 
     @property
     def results(self) -> Results:
@@ -47,57 +79,24 @@ class Run:
 
     @cached_property
     def _report(self) -> dict[str, bytes]:
-        from prodroma.report.document import document, document_files
+        from prodroma.report.document import document, report_files
 
-        return document_files(document(self.results), self.results.simulated)
+        return report_files(document(self.results), document(self._outputs.unmasked))
 
     def files(self) -> dict[str, bytes]:
-        """All that the folder holds but the study file, by name."""
-        from prodroma.report.document import document, figure_files, journal_files, private_figures
-        from prodroma.report.held_out import held_out_file
+        from prodroma.report.document import private_files
+        from prodroma.study.held_out import HELD_OUT, held_out_table
 
-        models = {a.model: self.models[a.name].to_json() for a in self.results.done if a.model}
-        results = self.results.model_dump_json(indent=1).encode()
-        figures = private_figures(self.results, self.predictions)
-        pictures = {
-            f"{PRIVATE}/{name}": content
-            for name, content in figure_files(figures, self.results.simulated).items()
-        }
-        reports = document(self.results), document(self._outputs.unmasked)
-        return (
-            self._report
-            | journal_files(*reports, self.results.simulated, self._report)
-            | pictures
-            | models
-            | held_out_file(self._outputs)
-            | {PREDICTIONS: to_csv(self.predictions), RESULTS: results}
-        )
+        files = {a.model: self.models[a.name].to_json() for a in self.results.done if a.model}
+        files[PREDICTIONS] = to_csv(self.predictions)
+        files[RESULTS] = self.results.model_dump_json(indent=1).encode()
+        files[HELD_OUT] = to_csv(held_out_table(self._outputs))
+        return self._report | private_files(self.results, self.predictions) | files
 
     def __repr__(self) -> str:
         from prodroma.report.sections.answer import answer
 
         return f"<Run: {answer(self.results, self.results.main)[0]}>"
-
-    def _repr_html_(self) -> str:
-        return framed(self._report["report.html"])
-
-
-def framed(page: bytes) -> str:
-    """For a notebook."""
-    return (
-        f'<iframe sandbox title="Report" srcdoc="{escape(page.decode())}" '
-        'style="width:100%;height:720px;border:0"></iframe>'
-    )
-
-
-def write_beside_no_study(
-    path: Path, inputs: Iterable[Path], files: Callable[[], dict[str, bytes]]
-) -> None:
-    """Replacing a study's results would remove its models."""
-    with Folder(path, inputs).locked() as folder:
-        if (path / "study.toml").exists() and (path / RESULTS).exists():
-            raise StudyError(f"{path} holds a study's results. Choose another folder.")
-        folder.replace_contents(files())
 
 
 def load_results(run: Run | Place) -> Results:

@@ -1,24 +1,19 @@
 """The diagnostic accuracy of markers."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
 import prodroma
-from prodroma.cli.options import Data, Folder, Id, Settings, Time, Where, keys_of, split_list
+from prodroma.cli.options import Data, Folder, Id, Settings, Time, Where, keys_of, split_lists
 from prodroma.errors import StudyError
 from prodroma.number_parsing import typed_number, typed_numbers
 
 
-def _names(texts: list[str] | None) -> list[str]:
-    return [name for text in texts or () for name in split_list(text) or ()]
-
-
-def _by_marker(
-    markers: list[str], stated: list[str] | None, option: str
-) -> str | dict[str, str] | None:
-    if not stated or len(stated) == 1:
-        return stated[0] if stated else None
+def _by_marker(markers: list[str], stated: list[str], option: str) -> str | dict[str, str]:
+    if len(stated) == 1:
+        return stated[0]
     if len(stated) != len(markers):
         raise StudyError(f"Give {option} once for each marker, in their order.")
     return dict(zip(markers, stated, strict=True))
@@ -60,27 +55,24 @@ def accuracy(
     settings: Settings = None,
 ) -> None:
     """The diagnostic accuracy of markers, at one cut-off or two."""
+    keys = keys_of(locals() | {"by": split_lists(*by or ()) or None})
+    keys["marker"] = markers = split_lists(*marker) or []
+    for name, stated in (("cutoffs", cutoffs), ("positive", positive)):
+        if stated:
+            keys[name] = _by_marker(markers, stated, f"--{name}")
+    for name, text in (("sensitivity", sensitivity), ("specificity", specificity)):
+        if text:
+            keys[name] = typed_number(text, f"--{name}")
+    if prevalence:
+        keys["prevalence"] = typed_numbers(prevalence, "--prevalence")
+    _show(prodroma.accuracy(**keys).results, output)
+
+
+def _show(results: Any, output: Path) -> None:
     from prodroma.notices import NOT_A_DEVICE
     from prodroma.report.accuracy import summary
     from prodroma.report.blocks.terminal import show
 
-    markers = _names(marker)
-    keys = keys_of(
-        settings,
-        marker=markers,
-        outcome=outcome,
-        cutoffs=_by_marker(markers, cutoffs, "--cutoffs"),
-        positive=_by_marker(markers, positive, "--positive"),
-        sensitivity=sensitivity and typed_number(sensitivity, "--sensitivity"),
-        specificity=specificity and typed_number(specificity, "--specificity"),
-        choose_in=choose_in,
-        where=where,
-        by=_names(by) or None,
-        prevalence=prevalence and typed_numbers(prevalence, "--prevalence"),
-        id=id,
-        time=time,
-    )
-    results = prodroma.accuracy(data, output=output, **keys).results
     show(summary(results))
     print(f"\nReport: {output / 'report.html'}, and report.docx for Word")
     for analysis in results.analyses:

@@ -11,6 +11,7 @@ import prodroma
 from prodroma.cli.options import (
     Data,
     Folder,
+    Force,
     Id,
     ModelPath,
     Settings,
@@ -19,14 +20,13 @@ from prodroma.cli.options import (
     Which,
     keys_of,
     show_run,
-    split_list,
+    split_lists,
 )
 from prodroma.number_parsing import typed_number, typed_numbers
 
 Output = Annotated[
     Path | None, Option("--output", "-o", help="A .csv, .tsv or .xlsx file; by default, print CSV.")
 ]
-Force = Annotated[bool, Option("--force", help="Replace a file that this command did not write.")]
 
 
 def _deliver(table: Any, output: Path | None) -> None:
@@ -57,8 +57,7 @@ def predict(
     settings: Settings = None,
 ) -> None:
     """Give each person a prediction with its 95% confidence or prediction interval."""
-    keys = keys_of(settings, explain=explain, analysis=analysis, id=id, time=time)
-    _deliver(prodroma.predict(model, data, output, force=force, **keys), output)
+    _deliver(prodroma.predict(**keys_of(locals())), output)
 
 
 def forecast(
@@ -83,13 +82,11 @@ def forecast(
     settings: Settings = None,
 ) -> None:
     """Forecast each person's score, if they are alive, from their past visits."""
-    ahead = typed_numbers(years, "--years")
-    keys = keys_of(
-        settings, years=ahead, plot=plot, people=person, analysis=analysis, id=id, time=time
-    )
-    for side, score in (("below", below), ("above", above)):
-        keys[side] = None if score is None else typed_number(score, f"--{side}")
-    _deliver(prodroma.forecast(model, data, output, force=force, **keys), output)
+    keys = keys_of(locals() | {"people": person}, "person")
+    keys["years"] = typed_numbers(years, "--years")
+    for side in keys.keys() & {"below", "above"}:
+        keys[side] = typed_number(keys[side], f"--{side}")
+    _deliver(prodroma.forecast(**keys), output)
 
 
 def validate(
@@ -115,18 +112,7 @@ def validate(
     settings: Settings = None,
 ) -> None:
     """Validate a frozen model externally, on another cohort."""
-    groups = [name for text in by or () for name in split_list(text) or ()]
-    keys = keys_of(
-        settings,
-        where=where,
-        outcome=outcome,
-        by=groups,
-        recalibrate=recalibrate,
-        analysis=analysis,
-        id=id,
-        time=time,
-    )
-    show_run(prodroma.validate(model, data, output, also=also or (), **keys))
+    show_run(prodroma.validate(**keys_of(locals() | {"by": split_lists(*by or ())})))
 
 
 def serve(

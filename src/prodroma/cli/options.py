@@ -1,5 +1,6 @@
 """Arguments and options that several commands share, and their reading and printing."""
 
+from collections.abc import Mapping
 from json import dumps
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,6 +21,7 @@ Where = Annotated[str | None, Option(help="Who is scored, such as \"diagnosis ==
 Jobs = Annotated[int | None, Option(help="Processes to use; by default, one for each core.")]
 Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler.")]
 Which = Annotated[str | None, Option(help="Which of a run's models, if it has several.")]
+Force = Annotated[bool, Option("--force", help="Replace a file that this command did not write.")]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A key of a study file, such as amyloid.cutoff=600."),
@@ -28,17 +30,21 @@ Settings = Annotated[
 MOST_MODELS_SHOWN = 6
 
 
-def split_list(text: str | None) -> list[str] | None:
-    return None if text is None else split_at_commas(text)
+def split_lists(*texts: str | None) -> list[str] | None:
+    lists = [split_at_commas(text) for text in texts if text is not None]
+    return [name for names in lists for name in names] if lists else None
 
 
-def keys_of(settings: list[str] | None, **options: Any) -> dict[str, Any]:
+def keys_of(given: Mapping[str, Any], *positional: str) -> dict[str, Any]:
+    """From a command's `locals()`: its options as keywords of its twin, over those of --set."""
     from prodroma.config import merged, parse_settings
 
-    stated = parse_settings(settings or ())
-    if taken := stated.keys() & {"data", "output", "recipe", "force", "progress"}:
+    stated = parse_settings(given["settings"] or ())
+    reserved = {"data", "output", "recipe", "force", "progress", *given.keys() & {"model"}}
+    if taken := stated.keys() & reserved:
         raise StudyError(f"--set cannot give {taken.pop()}.")
-    return merged(stated, options)
+    left_out = ("settings", "json", *positional)
+    return merged(stated, {key: value for key, value in given.items() if key not in left_out})
 
 
 def show_run(run: "prodroma.Run") -> None:

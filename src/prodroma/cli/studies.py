@@ -12,6 +12,7 @@ from prodroma.cli import mri
 from prodroma.cli.options import (
     Data,
     Folder,
+    Force,
     Id,
     Jobs,
     Json,
@@ -21,7 +22,7 @@ from prodroma.cli.options import (
     Where,
     keys_of,
     show_run,
-    split_list,
+    split_lists,
 )
 from prodroma.errors import CohortError
 
@@ -48,11 +49,11 @@ def inspect(
     settings: Settings = None,
 ) -> None:
     """Show what is recognised in a cohort, and its Table 1."""
+    found = prodroma.inspect(**keys_of(locals()))
     from prodroma.notices import SIMULATED
     from prodroma.report.blocks.terminal import show
     from prodroma.report.sections.cohort import inspection_blocks
 
-    found = prodroma.inspect(data, **keys_of(settings, id=id, time=time))
     if json:
         print(dumps(asdict(found), indent=1))
     else:
@@ -81,20 +82,8 @@ def fit(
     settings: Settings = None,
 ) -> None:
     """Build a model, validate it and write a report."""
-    lists = {"predictors": split_list(predictors), "learners": split_list(learners)}
-    keys = keys_of(
-        settings,
-        outcome=outcome,
-        where=where,
-        select=select,
-        id=id,
-        time=time,
-        seed=seed,
-        jobs=jobs,
-        scheduler=scheduler,
-        **lists,
-    )
-    show_run(prodroma.fit(data, output=output, **keys))
+    keys = locals() | {"predictors": split_lists(predictors), "learners": split_lists(learners)}
+    show_run(prodroma.fit(**keys_of(keys)))
 
 
 def init(
@@ -103,14 +92,14 @@ def init(
     output: Annotated[Path, Option("--output", "-o", help="The study file.")] = Path("study.toml"),
     id: Id = None,
     time: Time = None,
-    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    force: Force = False,
     settings: Settings = None,
 ) -> None:
     """Write a paper's recipe as a study file for your data."""
+    path = prodroma.init(**keys_of(locals()))
     from prodroma.config import heading_of
     from prodroma.report.blocks.terminal import say
 
-    path = prodroma.init(recipe, data, output, force=force, **keys_of(settings, id=id, time=time))
     for line in heading_of(path.read_text("utf-8")):
         say(line)
     print(f"\nWrote {path}. Run it with: prodroma run {path} -o results")
@@ -123,7 +112,7 @@ def run(
     scheduler: Scheduler = None,
 ) -> None:
     """Run a study file. A run that was stopped resumes."""
-    show_run(prodroma.run(study, output, jobs=jobs, scheduler=scheduler))
+    show_run(prodroma.run(**locals()))
 
 
 def simulate(
@@ -133,12 +122,8 @@ def simulate(
     seed: int = 0,
     dropout: Annotated[bool, Option(help="Whether people leave the study.")] = True,
     truth: Annotated[Path | None, Option(help="A CSV file for each person's true risk.")] = None,
-    force: Annotated[
-        bool, Option("--force", help="Replace a file that simulate did not write.")
-    ] = False,
+    force: Force = False,
 ) -> None:
     """Write a simulated cohort."""
-    prodroma.simulate(
-        n, output, layout=layout, seed=seed, dropout=dropout, truth=truth, force=force
-    )
+    prodroma.simulate(**locals())
     print(f"Wrote {n:,} simulated people to {output}. They describe no real people.")

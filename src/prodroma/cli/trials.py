@@ -64,4 +64,4 @@ def plan(
     json: Json = False,
 ) -> None:
     """A trial's size, screening funnel and cost, from stated figures."""
-    print_result(prodroma.plan(run, analysis, **keys_of(settings)), json)
+    print_result(prodroma.plan(run, analysis, **keys_of(locals(), "run", "analysis")), json)

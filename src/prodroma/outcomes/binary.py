@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.cohort.cohort import Cohort
+from prodroma.disclosure import Frozen
 from prodroma.expressions.values import Values
 from prodroma.learners.base import Sample
 from prodroma.learners.regression import Regression
@@ -32,7 +33,7 @@ from prodroma.outcomes.reference import (
     logistic_reference,
     with_logarithms,
 )
-from prodroma.outcomes.results import Figures, Frozen, SampleSize
+from prodroma.outcomes.results import Figures, SampleSize
 from prodroma.outcomes.unequal_follow_up import refuse_unequal_follow_up
 from prodroma.stats import roc, sample_size
 from prodroma.stats.calibration import log_odds

@@ -8,24 +8,18 @@ from scipy.special import chdtrc
 
 from prodroma.arrays import Floats
 from prodroma.learners.linear import ClassLinear, Linear
-from prodroma.learners.regression import Regression
 from prodroma.outcomes.base import Fit
 from prodroma.outcomes.limits import Reference
+from prodroma.outcomes.reference import refitted
 from prodroma.stats.logistic import LogisticFit, fit_logistic
 from prodroma.stats.posterior import misfit_variance
 from prodroma.validation.dataset import Dataset
-from prodroma.validation.procedure import Pipeline, Procedure
-from prodroma.validation.training import train
 
 # With fewer people for each coefficient, neither the intervals nor the test hold.
 PEOPLE_A_COEFFICIENT = 5
 MOST_COEFFICIENTS = 200
 CLEAR_DEPARTURE, CLEAR_INTERACTION = 0.01, 0.05
 MOST_CROSSED = 4
-
-
-def _plain(data: Dataset) -> Pipeline:
-    return train(Procedure((Regression(),)), data, 0).pipeline
 
 
 def _can_fit(fit: Fit) -> bool:
@@ -43,7 +37,7 @@ def _weights(data: Dataset) -> Floats:
 
 def _log_likelihood(data: Dataset) -> float:
     y, weight = data.y[data.known].astype(np.int64), _weights(data)
-    of_truth = _plain(data).predict(data.x[:, data.known])[y, np.arange(y.size)]
+    of_truth = refitted(data).predict(data.x[:, data.known])[y, np.arange(y.size)]
     return float(weight @ np.log(np.maximum(of_truth, 1e-300)))
 
 
@@ -93,7 +87,7 @@ def class_reference(fit: Fit) -> Reference | None:
     if not _can_fit(fit):
         return None
     data = replace(fit.kept_data, task="classes")
-    plain = _plain(data)
+    plain = refitted(data)
     if getattr(plain.members[0].predictor, "covariance", None) is None:
         return None
     x = plain.reduced(data.x[:, data.known])

@@ -10,6 +10,7 @@ from scipy.special import expit
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.cohort.describe import masked_row
 from prodroma.cohort.grouping import SMALL_COUNT
+from prodroma.disclosure import Frozen
 from prodroma.errors import StudyError
 from prodroma.expressions.values import Values, fold_text
 from prodroma.learners.base import Sample, Task
@@ -20,7 +21,7 @@ from prodroma.outcomes.calibration import calibration, observed_share
 from prodroma.outcomes.class_reference import class_reference, departs_from_order
 from prodroma.outcomes.coefficients import Equation
 from prodroma.outcomes.limits import Basis
-from prodroma.outcomes.results import CalibrationBin, Coefficient, Figures, Frozen
+from prodroma.outcomes.results import CalibrationBin, Coefficient, Figures
 from prodroma.stats.calibration import log_odds
 from prodroma.stats.estimate import Z95, Estimate
 from prodroma.stats.pooling import Regressed
@@ -106,7 +107,7 @@ class Classes(OutcomeKind):
     words = "several classes"
     metrics: ClassVar[tuple[Metric, ...]] = (
         *(classes.AUC, classes.BRIER, classes.ACCURACY),
-        *(classes.BALANCED_ACCURACY, classes.MAJORITY_ACCURACY),
+        *(classes.BALANCED_ACCURACY, calls.MAJORITY_ACCURACY),
     )
     criteria = (numbers.SQUARED_ERROR, probabilities.LOG_LOSS)
     default_learners = ("glm", "ridge", "lasso", "gam", "rf")
@@ -270,10 +271,7 @@ class Classes(OutcomeKind):
             "finite, and they have no confidence intervals. Check that no predictor gives the "
             "outcome away."
         )
-        return ClassFigures(
-            separated=fitted.separated,
-            notes=[note] if fitted.separated else [],
-        )
+        return ClassFigures(separated=True, notes=[note]) if fitted.separated else ClassFigures()
 
     def stored(self, fit: Fit, held: OutOfFold, cutoffs: Mapping[str, float]) -> dict[str, Any]:
         return {"reference": class_reference(fit)}

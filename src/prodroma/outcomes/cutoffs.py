@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 
 from prodroma.cohort.describe import masked_row
 from prodroma.config import Strict
+from prodroma.disclosure import Frozen
 from prodroma.outcomes.base import Asked
-from prodroma.outcomes.results import Frozen
 from prodroma.stats.cutoffs import CutoffRule
 from prodroma.stats.decision import GRID, called_shares, net_benefit
 from prodroma.stats.estimate import Estimate, share_interval

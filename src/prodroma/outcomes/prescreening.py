@@ -5,7 +5,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from prodroma.arrays import Floats
 from prodroma.config import Strict
-from prodroma.outcomes.results import Frozen
+from prodroma.disclosure import Frozen
 from prodroma.stats.cutoffs import CutoffRule
 from prodroma.stats.decision import (
     GRID,

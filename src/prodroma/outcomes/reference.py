@@ -17,6 +17,7 @@ from prodroma.outcomes.base import Fit
 from prodroma.outcomes.limits import Reference
 from prodroma.stats.missing import expected_values, fit_normal
 from prodroma.stats.posterior import logistic_posterior, misfit_variance
+from prodroma.validation.dataset import Dataset
 from prodroma.validation.preparation import (
     LEAST_APART,
     Imputer,
@@ -30,10 +31,6 @@ from prodroma.validation.training import train
 
 # The fit takes the cube of this.
 MOST_CANDIDATES = 1000
-
-
-def _can_store(fit: Fit) -> bool:
-    return can_relate(fit.columns.size, int(fit.data.known.sum()))
 
 
 def saved_pipeline(fit: Fit) -> Pipeline:
@@ -109,10 +106,9 @@ def logistic_reference(fit: Fit) -> Reference | None:
     return Reference(pipeline=pipeline, unexplained=max(float(unexplained), 0))
 
 
-def refitted(fit: Fit, regression: Regression) -> Pipeline:
-    """Plain regression on the predictors that the model uses. The model imputes for it."""
-    plain = Procedure((regression,), horizons=fit.procedure.horizons)
-    return train(plain, fit.kept_data, 0).pipeline.imputing_by(None)
+def refitted(data: Dataset, horizons: tuple[float, ...] = ()) -> Pipeline:
+    """Plain regression."""
+    return train(Procedure((Regression(),), horizons=horizons), data, 0).pipeline
 
 
 def is_plain_regression(fit: Fit) -> bool:
@@ -125,4 +121,5 @@ def is_plain_regression(fit: Fit) -> bool:
 
 def can_have_reference(fit: Fit) -> bool:
     is_linear = all(isinstance(member.predictor, Linear) for member in fit.pipeline.members)
-    return is_linear and len(fit.design.x) <= MOST_CANDIDATES and _can_store(fit)
+    can_store = can_relate(fit.columns.size, int(fit.data.known.sum()))
+    return is_linear and len(fit.design.x) <= MOST_CANDIDATES and can_store

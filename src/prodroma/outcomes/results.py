@@ -2,13 +2,9 @@
 
 from typing import Any
 
-from prodroma.disclosure import Maskable
+from prodroma.disclosure import Frozen
 from prodroma.stats.estimate import Estimate
 from prodroma.validation.out_of_fold import OutOfFold
-
-
-class Frozen(Maskable):
-    pass
 
 
 class CalibrationBin(Frozen):

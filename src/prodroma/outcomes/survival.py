@@ -9,10 +9,10 @@ from scipy.special import chdtrc
 
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.cohort.grouping import SMALL_COUNT
+from prodroma.disclosure import Frozen
 from prodroma.errors import StudyError
 from prodroma.expressions.values import Values
 from prodroma.learners.base import Sample
-from prodroma.learners.regression import Regression
 from prodroma.outcomes.base import Asked, Fit, Outcome, OutcomeKind
 from prodroma.outcomes.calibration import calibration, observed_share
 from prodroma.outcomes.coefficients import Equation, separation_notes
@@ -23,7 +23,7 @@ from prodroma.outcomes.reference import (
     refitted,
     with_logarithms,
 )
-from prodroma.outcomes.results import CalibrationBin, Coefficient, Figures, Frozen, Line, SampleSize
+from prodroma.outcomes.results import CalibrationBin, Coefficient, Figures, Line, SampleSize
 from prodroma.stats import sample_size
 from prodroma.stats.cox import RiskSets, fit_cox, proportionality_tests
 from prodroma.stats.estimate import Estimate, risk_interval, share_interval
@@ -346,8 +346,11 @@ class Survival(OutcomeKind):
 
     def stored(self, fit: Fit, held: OutOfFold, cutoffs: Mapping[str, float]) -> dict[str, Any]:
         fit, as_fitted = with_logarithms(fit), fit
-        needs_one = can_have_reference(fit) and not (fit is as_fitted and is_plain_regression(fit))
-        return {"reference": Reference(pipeline=refitted(fit, Regression())) if needs_one else None}
+        if not can_have_reference(fit) or (fit is as_fitted and is_plain_regression(fit)):
+            return {}
+        # The model imputes for it.
+        plain = refitted(fit.kept_data, fit.procedure.horizons).imputing_by(None)
+        return {"reference": Reference(pipeline=plain)}
 
     def limits(self, basis: Basis, x: Floats, unknown: Floats) -> Floats:
         pipeline = basis.reference.pipeline

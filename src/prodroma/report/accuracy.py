@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from prodroma.notices import NOT_A_DEVICE, SIMULATED
-from prodroma.report.blocks import Block, Document, Paragraph, Section, with_content
-from prodroma.report.document import footer
+from prodroma.report.blocks import Block, Document
+from prodroma.report.document import assembled, preface
 from prodroma.report.sections import accuracy, stard
 from prodroma.study.accuracy.results import AccuracyResults
 
@@ -18,24 +17,14 @@ SECTIONS = {
 }
 
 
-def _notice(results: AccuracyResults) -> list[Block]:
-    return [Paragraph(SIMULATED, "caution")] if results.simulated else []
-
-
 def document(results: AccuracyResults) -> Document:
-    contents = {title: with_content(make(results)) for title, make in SECTIONS.items()}
-    return Document(
-        title=results.title,
-        preface=[*_notice(results), Paragraph(NOT_A_DEVICE, "small")],
-        answer=list(accuracy.answer(results)),
-        sections=[Section(title, blocks) for title, blocks in contents.items() if blocks],
-        footer=footer(results.inputs),
-    )
+    sections = {title: make(results) for title, make in SECTIONS.items()}
+    return assembled(results, None, accuracy.answer(results), sections)
 
 
 def summary(results: AccuracyResults) -> Iterator[Block]:
     yield results.title
-    yield from _notice(results)
+    yield from preface(results)
     yield from accuracy.answer(results)
     yield accuracy.zone_table(results)
     yield from accuracy.notes(results)

@@ -30,7 +30,7 @@ from prodroma.report.sections import (
 from prodroma.report.sections.base import Shown, metric
 from prodroma.report.sections.kinds import by_kind
 from prodroma.report.spreadsheets import to_csv
-from prodroma.study.results import Analysis, InputFile, Results
+from prodroma.study.results import Analysis, BaseResults, Results
 
 SECTIONS: dict[str, Callable[[Shown[Analysis]], Iterable[Block]]] = {
     "Notes": lambda shown: [Bullets(answer.all_notes(shown.results))],
@@ -44,11 +44,14 @@ SECTIONS: dict[str, Callable[[Shown[Analysis]], Iterable[Block]]] = {
     "Forecasts": forecast.blocks,
     "Methods": methods.blocks,
 }
+FOOTER = (
+    "Brackets hold 95% confidence intervals (CI). Each figure is also in figures/ as SVG and PNG, "
+    f"and each table in tables/ as CSV, and without masks in {PRIVATE}/tables/."
+)
 
 
-def _preface(results: Results) -> list[Block]:
-    notice = [Paragraph(SIMULATED, "caution")] if results.simulated else []
-    return [results.about or "", *notice]
+def preface(results: BaseResults, about: str | None = None) -> list[Block]:
+    return [about or "", Paragraph(SIMULATED, "caution") if results.simulated else ""]
 
 
 def _figures_together(blocks: list[Block]) -> list[Block]:
@@ -57,28 +60,27 @@ def _figures_together(blocks: list[Block]) -> list[Block]:
     return blocks[:first] + sorted(blocks[first:], key=lambda block: not isinstance(block, Figure))
 
 
-def footer(inputs: Iterable[InputFile]) -> list[str]:
-    return [
-        "Brackets hold 95% confidence intervals (CI). Each figure is also in figures/ as SVG and "
-        f"PNG, and each table in tables/ as CSV, and without masks in {PRIVATE}/tables/.",
-        *(f"{each.name}: SHA-256 {each.sha256}" for each in inputs),
-    ]
+def assembled(
+    results: BaseResults,
+    about: str | None,
+    answer: Iterable[Block],
+    sections: Mapping[str, Iterable[Block]],
+) -> Document:
+    contents = {title: with_content(blocks) for title, blocks in sections.items()}
+    return Document(
+        title=results.title,
+        simulated=results.simulated,
+        preface=[*preface(results, about), Paragraph(NOT_A_DEVICE, "small")],
+        answer=list(answer),
+        sections=[Section(title, _figures_together(own)) for title, own in contents.items() if own],
+        footer=[FOOTER, *(f"{each.name}: SHA-256 {each.sha256}" for each in results.inputs)],
+    )
 
 
 def document(results: Results) -> Document:
     shown: Shown[Analysis] = Shown(results, results.done)
-    contents = {title: with_content(make(shown)) for title, make in SECTIONS.items()}
-    return Document(
-        title=results.title,
-        preface=[*_preface(results), Paragraph(NOT_A_DEVICE, "small")],
-        answer=list(answer.blocks(results)),
-        sections=[
-            Section(title, _figures_together(blocks))
-            for title, blocks in contents.items()
-            if blocks
-        ],
-        footer=footer(results.inputs),
-    )
+    sections = {title: make(shown) for title, make in SECTIONS.items()}
+    return assembled(results, results.about, answer.blocks(results), sections)
 
 
 def figure_files(blocks: Iterable[Block], simulated: bool) -> dict[str, bytes]:
@@ -98,38 +100,33 @@ def _csv(table: Table, simulated: bool) -> bytes:
     return to_csv(pd.DataFrame(table.unrounded | ({"Data": "simulated"} if simulated else {})))
 
 
-def document_files(report: Document, simulated: bool) -> dict[str, bytes]:
-    """The page, its figures and its tables, by their names in the run's folder."""
-    files = figure_files(report.blocks, simulated)
-    files |= {name: _csv(table, simulated) for name, table in _tables(report).items()}
-    page = html.page(report, lambda figure: files[f"figures/{figure.name}.svg"])
-    return files | {"report.html": page.encode()}
-
-
-def journal_files(
-    report: Document, unmasked: Document, simulated: bool, made: Mapping[str, bytes]
-) -> dict[str, bytes]:
-    """The Word file, and every table without its masks. `made` are the `document_files`."""
+def report_files(report: Document, unmasked: Document) -> dict[str, bytes]:
+    """The page, the Word file, and each figure and table, by their names in the run's folder."""
     from prodroma.report.blocks.word import word_file
 
-    masked = _tables(report)
-    files = {
-        f"{PRIVATE}/{name}": made[name] if table == masked.get(name) else _csv(table, simulated)
-        for name, table in _tables(unmasked).items()
-    }
-    word = word_file(report, lambda figure: made[f"figures/{figure.name}.png"])
-    return files | {"report.docx": word}
+    masked, simulated = _tables(report), report.simulated
+    files = figure_files(report.blocks, simulated)
+    files |= {name: _csv(table, simulated) for name, table in masked.items()}
+    for name, table in _tables(unmasked).items():
+        is_same = table == masked.get(name)
+        files[f"{PRIVATE}/{name}"] = files[name] if is_same else _csv(table, simulated)
+    page = html.page(report, lambda figure: files[f"figures/{figure.name}.svg"])
+    word = word_file(report, lambda figure: files[f"figures/{figure.name}.png"])
+    return files | {"report.html": page.encode(), "report.docx": word}
 
 
-def private_figures(results: Results, predictions: pd.DataFrame) -> Iterator[Figure]:
-    for section, own in by_kind(Shown(results, results.done)):
-        yield from section.private(own, predictions)
+def private_files(results: Results, predictions: pd.DataFrame) -> dict[str, bytes]:
+    """The figures that show individual people."""
+    kinds = by_kind(Shown(results, results.done))
+    figures = (each for section, own in kinds for each in section.private(own, predictions))
+    files = figure_files(figures, results.simulated)
+    return {f"{PRIVATE}/{name}": content for name, content in files.items()}
 
 
 def summary(results: Results) -> Iterator[Block]:
     """The report's opening, with a line for each analysis by the name that commands take."""
     yield results.title
-    yield from _preface(results)
+    yield from preface(results, results.about)
     yield from answer.blocks(results)
     if results.kind == "study" and (len(results.done) > 1 or results.main.as_published):
         rows = []

@@ -1,7 +1,5 @@
 """How a figure is put in print."""
 
-from prodroma.notices import NOT_A_DEVICE as NOT_A_DEVICE
-from prodroma.notices import SIMULATED as SIMULATED
 from prodroma.stats.estimate import Estimate
 
 
@@ -15,6 +13,10 @@ def number(value: float | None, style: str) -> str:
     text = format(value, style)
     is_zero = not text.strip("-0.%")
     return text.lstrip("-") if is_zero else text.replace("-", "−", 1) if text[0] == "-" else text
+
+
+def p_words(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {number(p, 'p')}"
 
 
 def signed(change: float) -> str:

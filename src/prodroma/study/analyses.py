@@ -11,8 +11,7 @@ from prodroma.outcomes.specification import specification
 from prodroma.study import published, saving, stability
 from prodroma.study.comparisons import Design
 from prodroma.study.evaluation import evaluate, missingness
-from prodroma.study.job import Job
-from prodroma.study.plan import PlannedAnalysis
+from prodroma.study.plan import Job, PlannedAnalysis
 from prodroma.study.population import Population
 from prodroma.study.results import Analysis, Fields, Heading, analysis_of, joined
 from prodroma.study.schema import Study

@@ -1,13 +1,12 @@
 """Scoring held-out predictions, whole and by subgroup. Studies and validations share this."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from prodroma.arrays import Flags, Ints
 from prodroma.cohort.cohort import Cohort
-from prodroma.cohort.describe import hidden_cells
 from prodroma.cohort.grouping import SMALL_COUNT, groups_of
 from prodroma.models.model import Fitted
 from prodroma.outcomes.base import Asked, Outcome
@@ -17,7 +16,7 @@ from prodroma.stats.illness_death import IllnessDeath
 from prodroma.study.population import LEAST_IN_A_STRATUM, Population, too_thin
 from prodroma.study.results import Dropout, Fields, Subgroup, joined
 from prodroma.study.weighting import lost
-from prodroma.validation.metrics.base import performance
+from prodroma.validation.metrics.base import Performance, performance
 from prodroma.validation.out_of_fold import OutOfFold
 from prodroma.validation.schemes.base import Scheme
 
@@ -32,27 +31,29 @@ def subgroup_texts(cohort: Cohort, stated: tuple[str, ...] | None) -> tuple[str,
     return texts
 
 
+def _performance_in(members: Flags, outcome: Outcome, held: OutOfFold) -> Performance:
+    """Empty where they are too few."""
+    is_thin = too_thin(outcome, members, LEAST_IN_A_STRATUM)
+    return {} if is_thin else performance(outcome.kind.metrics, held[members[held.people]])
+
+
 def _subgroups(
     cohort: Cohort, text: str, outcome: Outcome, held: OutOfFold, people: Flags
-) -> Iterator[Subgroup]:
-    groups, kind = groups_of(cohort, text, people), outcome.kind
+) -> list[Subgroup]:
+    groups = groups_of(cohort, text, people)
     if len(groups) < 2 and text in DEFAULT_SUBGROUPS:
-        return
-    sizes = np.array([int(members.sum()) for members in groups.values()])
-    events = [kind.events(outcome, members) for members in groups.values()]
-    counts = np.array([count or 0 for count in events])
-    hide_size = hidden_cells(sizes[None])[0]
-    hide_events = hidden_cells(np.array([counts, sizes - counts])).any(axis=0) | hide_size
-    for index, (name, members) in enumerate(groups.items()):
-        is_thin = too_thin(outcome, members, LEAST_IN_A_STRATUM)
-        row = Subgroup(
+        return []
+    rows = [
+        Subgroup(
             variable=cohort.label(text),
             group=name,
-            n=sizes[index],
-            events=events[index],
-            performance={} if is_thin else performance(kind.metrics, held[members[held.people]]),
+            n=members.sum(),
+            events=outcome.kind.events(outcome, members),
+            performance=_performance_in(members, outcome, held),
         )
-        yield row.masking(n=hide_size[index], events=hide_events[index])
+        for name, members in groups.items()
+    ]
+    return Subgroup.with_masks(rows)
 
 
 def missingness(known: Mapping[str, Flags], outcome: Outcome, held: OutOfFold) -> Fields:
@@ -62,17 +63,12 @@ def missingness(known: Mapping[str, Flags], outcome: Outcome, held: OutOfFold) -
     members = np.logical_and.reduce([is_scored, *known.values()])
     fields: Fields = {"imputed": {label: share for label, share in shares.items() if share}}
     # The difference from the whole would tell of the few who are left out.
-    lacking, kind = is_scored & ~members, outcome.kind
-    if lacking.sum() < SMALL_COUNT or too_thin(outcome, members, LEAST_IN_A_STRATUM):
-        return fields
-    return fields | {
-        "fully_measured": Subgroup(
-            variable="Predictors",
-            group="fully measured",
-            n=members.sum(),
-            performance=performance(kind.metrics, held[members[held.people]]),
+    is_safe = (is_scored & ~members).sum() >= SMALL_COUNT
+    if is_safe and (figures := _performance_in(members, outcome, held)):
+        fields["fully_measured"] = Subgroup(
+            variable="Predictors", group="fully measured", n=members.sum(), performance=figures
         )
-    }
+    return fields
 
 
 def _dropout(held: OutOfFold, outcome: Outcome, eligible: Flags) -> Fields:

@@ -11,11 +11,14 @@ from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.grouping import SMALL_COUNT
 from prodroma.errors import ProdromaError, StudyError
 from prodroma.expressions.syntax import all_of
+from prodroma.files import FileNames
 from prodroma.models import scoring
+from prodroma.models.applying import Applying
 from prodroma.models.model import Model
 from prodroma.models.overlap import share_seen
 from prodroma.outcomes.base import Asked, Outcome
 from prodroma.outcomes.prescreening import Costs
+from prodroma.phrases import share_words
 from prodroma.stats.calibration import ObservedRate, Recalibration, fit_recalibration, log_odds
 from prodroma.stats.logistic import fit_logistic
 from prodroma.study import population as who
@@ -28,8 +31,8 @@ from prodroma.study.outputs import Outputs
 from prodroma.study.predictors import library_note
 from prodroma.study.results import RECALIBRATED, Fields, Heading, analysis_of
 from prodroma.study.saving import performance_of, standing_for
-from prodroma.study.schema import ReportOptions
-from prodroma.study.together import Entrant, names_for, refuse_unlike, shared_horizons
+from prodroma.study.schema import ReportOptions, Texts
+from prodroma.study.together import Entrant, refuse_unlike, shared_horizons
 from prodroma.study.weighting import dropout_weighting, needs_weights
 from prodroma.validation.out_of_fold import INFLATION, OutOfFold
 from prodroma.validation.schemes.base import deal
@@ -49,6 +52,16 @@ SOME_PEOPLE = (
     "This is no fair validation: about {:.0%} of these people are among those whom the model was "
     "fitted on, so the figures are optimistic. Leave them out with --where."
 )
+
+
+class Validating(Applying):
+    where: str | None = None
+    outcome: str | None = None
+    by: Texts = ()
+    recalibrate: bool = False
+    seed: int = 0
+    report: ReportOptions = ReportOptions()
+    cost: Costs | None = None
 
 
 def _conditions(
@@ -123,13 +136,9 @@ def _frozen_predictions(
     )
 
 
-def _share(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.005 else "under 1%"
-
-
 def _cautions(scores: scoring.Scores, people: Ints, events: int | None) -> list[str]:
     notes = [
-        f"{kind.capitalize()}: {subject}, for {_share(concerned[people].mean())} of people."
+        f"{kind.capitalize()}: {subject}, for {share_words(concerned[people].mean())} of people."
         for (kind, subject), concerned in scores.cautions.items()
         if kind != scoring.NO_CALL and concerned[people].any()
     ]
@@ -174,19 +183,10 @@ def _gaps(entrant: Entrant, outcome: Outcome, held: OutOfFold) -> Fields:
     return missingness(known, outcome, held) | {"method": method}
 
 
-def validate_model(
-    entrants: Sequence[Entrant],
-    *,
-    where: str | None,
-    outcome: str | None,
-    by: tuple[str, ...],
-    recalibrate: bool,
-    report: ReportOptions,
-    cost: Costs | None,
-    seed: int,
-) -> Outputs:
+def validate_model(entrants: Sequence[Entrant], options: Validating) -> Outputs:
     """The first model defines the outcome, and is the one that is recalibrated."""
     (_, model, cohort), is_alone = entrants[0], len(entrants) == 1
+    where, outcome, seed = options.where, options.outcome, options.seed
     refuse_unlike(entrants, has_outcome=bool(outcome))
     horizons = shared_horizons(entrants)
     lacks_death = bool(model.death and not cohort.has_all(model.death))
@@ -195,7 +195,7 @@ def validate_model(
         raise StudyError(
             f"The model predicts {model.kind.words}, but {found.text} is {found.kind.words}."
         )
-    if recalibrate:
+    if options.recalibrate:
         model.kind.require_yes_no(
             "Only a model of a yes/no outcome can be recalibrated. Fit a new one on this cohort."
         )
@@ -247,12 +247,14 @@ def validate_model(
     asked = Asked(
         rules={},
         is_frozen=True,
-        prevalences=report.prevalence,
-        costs=cost or (Costs() if is_amyloid(found) else None),
+        prevalences=options.report.prevalence,
+        costs=options.cost or (Costs() if is_amyloid(found) else None),
         horizons=horizons,
         seed=seed,
     )
-    subgroups = tuple(dict.fromkeys([*subgroup_texts(cohort, by), *subgroup_texts(cohort, None)]))
+    subgroups = tuple(
+        dict.fromkeys(subgroup_texts(cohort, options.by) + subgroup_texts(cohort, None))
+    )
     evaluated = partial(
         evaluate,
         cohort,
@@ -273,21 +275,21 @@ def validate_model(
         population=all_of(conditions) or "all",
         where=all_of(conditions),
     )
-    analyses, held_out, remarks, models = [], {}, [], {}
-    names = names_for(each.title for each in entrants)
-    for name, each, scores in zip(names, entrants, all_scores, strict=True):
+    analyses, remarks, names = [], [], FileNames(RECALIBRATED)
+    held_out, models = {}, {}
+    for each, scores in zip(entrants, all_scores, strict=True):
         held = replace(
             _frozen_predictions(each.model, found, scores, people, horizons), weight=weight
         )
         cautions = _cautions(scores, people, found.kind.events(found, scored))
         remarks.append(_gaps(each, found, held) | {"notes": cautions})
-        named = {} if is_alone else {"name": name, "title": each.title}
+        named = {} if is_alone else {"name": names.take([each.title], "model"), "title": each.title}
         analyses.append(analysis_of(heading, named, remarks[-1], evaluated(held, each.model.parts)))
         held_out[analyses[-1].name] = held
     comparisons = compare_all(analyses, held_out, {})
     frozen, held = analyses[0], held_out[analyses[0].name]
     simulated = cohort.simulated or any(each.model.simulated for each in entrants)
-    if recalibrate:
+    if options.recalibrate:
         line = fit_recalibration(held.y, held.predictions[0], held.weight)
         updated = _recalibrated_model(model, held, line)
         refitted = held_out[RECALIBRATED] = _recalibrated_out_of_fold(held, seed)
@@ -306,7 +308,7 @@ def validate_model(
         cohort,
         models,
         held_out,
-        notes,
+        notes=notes,
         kind="validation",
         title=f"Validating {subject} of {model.outcome.replace('`', '')}",
         about=" ".join(about) or None,
@@ -315,5 +317,7 @@ def validate_model(
         seed=seed,
         analyses=analyses,
         comparisons=comparisons,
-        described=partial(validation_tables, cohort, report, found, scored, expressions, model),
+        described=partial(
+            validation_tables, cohort, options.report, found, scored, expressions, model
+        ),
     )

@@ -79,14 +79,10 @@ def _by_name(study: Study, cohort: Cohort) -> Iterator[tuple[str, str]]:
     named = [("insist_on", text) for text in study.insist_on]
     for name, outcome in study.outcomes.items():
         named += [(f"outcomes.{name}.without", text) for text in outcome.without]
-    for table in study.report.tables:
-        texts = (*table.by, table.within, *table.variables)
-        named += [("report.tables", text) for text in texts if text]
-    if histogram := study.report.histogram:
-        named += [("report.histogram", text) for text in (histogram.of, histogram.by) if text]
-        if cohort.has_all(histogram.of) and cohort.evaluate(histogram.of).kind != "number":
-            yield "report.histogram", f"{histogram.of} is not a number"
-    for key, text in named:
+    drawn = study.report.histogram
+    if drawn and cohort.has_all(drawn.of) and cohort.evaluate(drawn.of).kind != "number":
+        yield "report.histogram", f"{drawn.of} is not a number"
+    for key, text in named + study.report.expressions:
         if not cohort.has_all(text):
             yield key, f"the cohort has no {text}"
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -18,8 +18,12 @@ from prodroma.expressions.syntax import all_of, parse
 from prodroma.files import PRIVATE
 from prodroma.models.identity import identifiers
 from prodroma.models.model import Model
-from prodroma.study.results import Analysis, InputFile, Results
+from prodroma.study.results import Analysis, BaseResults, InputFile, Results
 from prodroma.validation.out_of_fold import OutOfFold
+
+R = TypeVar("R", bound=BaseResults)
+# It gives the tables of characteristics, with or without `masks`.
+Described = Callable[..., Iterable[Description]]
 
 
 @cache
@@ -54,6 +58,27 @@ def _placed(analysis: Analysis, models: dict[str, Model], gate: Gate) -> Analysi
     return analysis.model_copy(update={"model": f"{PRIVATE}/{name}" if is_private else name})
 
 
+def through_gate(
+    own_type: type[R], cohort: Cohort, notes: Iterable[str], described: Described, **found: Any
+) -> tuple[R, R, Gate]:
+    """The results as they may be shared, and in full. `found` are their fields."""
+    is_timed = cohort.amyloid_sources and not cohort.store.timeline.untimed
+    results = own_type(
+        people=len(cohort.ids),
+        amyloid=cohort.amyloid_sources,
+        amyloid_window=cohort.rule.window if is_timed else None,
+        notes=list(dict.fromkeys([*cohort.notes, *notes])),
+        versions=versions(),
+        inputs=[InputFile(name=name, sha256=sha) for name, sha in cohort.inputs.fingerprints()],
+        descriptions=list(described(masks=False)),
+        **found,
+    ).masked(descriptions=list(described(masks=True)))
+    shared, gate = masked_for_good(results), gate_for(cohort)
+    if gate.objects_to(stated := shared.model_dump()):
+        shared = own_type.model_validate(gate.shareable(stated))
+    return shared, without_masks(results), gate
+
+
 @dataclass(frozen=True)
 class Outputs:
     results: Results
@@ -68,33 +93,9 @@ class Outputs:
 
     @classmethod
     def of(
-        cls,
-        cohort: Cohort,
-        models: dict[str, Model],
-        held_out: dict[str, OutOfFold],
-        notes: list[str],
-        described: Callable[..., Iterable[Description]],
-        **found: Any,
+        cls, cohort: Cohort, models: dict[str, Model], held_out: dict[str, OutOfFold], **found: Any
     ) -> "Outputs":
-        """`found` are fields of the results. All of it passes through the gate.
-
-        `described` gives the tables of characteristics, with or without `masks`.
-        """
-        is_timed = cohort.amyloid_sources and not cohort.store.timeline.untimed
-        results = Results(
-            people=len(cohort.ids),
-            amyloid=cohort.amyloid_sources,
-            amyloid_window=cohort.rule.window if is_timed else None,
-            notes=list(dict.fromkeys([*cohort.notes, *notes])),
-            versions=versions(),
-            inputs=[InputFile(name=name, sha256=sha) for name, sha in cohort.inputs.fingerprints()],
-            descriptions=list(described(masks=False)),
-            **found,
-        ).masked(descriptions=list(described(masks=True)))
-        results, unmasked = masked_for_good(results), without_masks(results)
-        gate = gate_for(cohort)
-        if gate.objects_to(stated := results.model_dump()):
-            results = Results.model_validate(gate.shareable(stated))
+        results, unmasked, gate = through_gate(Results, cohort, **found)
         models = {gate.text(name): _for_anyone(model, gate) for name, model in models.items()}
         held_out = {gate.text(name): held for name, held in held_out.items()}
         analyses = [_placed(analysis, models, gate) for analysis in results.analyses]

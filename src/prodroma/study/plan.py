@@ -1,26 +1,24 @@
 """A study's analyses: outcomes by populations by predictor sets by ways to train."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count, product
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from prodroma.arrays import Flags
+from prodroma.arrays import Flags, Floats, Ints
 from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.grouping import crossed
 from prodroma.errors import StudyError, concerning
 from prodroma.expressions.syntax import all_of
-from prodroma.files import DEVICE_NAMES
+from prodroma.files import FileNames
 from prodroma.learners.base import Learner
-from prodroma.models.inputs import encode, input_for, predictor_of
+from prodroma.models.inputs import Input, encode, input_for, predictor_of
 from prodroma.outcomes.base import Asked, Outcome
 from prodroma.outcomes.prescreening import Costs
 from prodroma.study import population as who
-from prodroma.study.job import Job
 from prodroma.study.leaks import is_amyloid
 from prodroma.study.outcome import outcome_of
 from prodroma.study.patterns import spelt_out
@@ -41,13 +39,28 @@ from prodroma.validation.dataset import Dataset
 from prodroma.validation.defaults import sized
 from prodroma.validation.preparation import MOST_RELATED, PEOPLE_A_COLUMN, can_relate
 from prodroma.validation.procedure import Procedure
-from prodroma.validation.schemes.base import Resampling
+from prodroma.validation.schemes.base import Resampling, Splits
 
 MOST_ANALYSES = 2000
 TOO_MANY_TO_RELATE = (
     "There are too many predictors to impute each from the others, so a missing value gets the "
     f"mean. The limit is {MOST_RELATED} columns, and one for every {PEOPLE_A_COLUMN} people."
 )
+
+
+@dataclass(eq=False)
+class Job:
+    """One procedure on one stratum. `people` are its rows' positions in the cohort."""
+
+    heading: Heading
+    stratum: dict[str, str]
+    population: who.Population
+    people: Ints
+    inputs: tuple[Input, ...]
+    data: Dataset
+    splits: Splits
+    # For each scored person, where dropout is allowed for.
+    scoring_weights: Floats | None
 
 
 @dataclass(eq=False)
@@ -84,7 +97,7 @@ class Planner:
     study: Study
     cohort: Cohort
     custom: Mapping[str, Learner]
-    _names: set[str] = field(default_factory=lambda: set(DEVICE_NAMES))
+    _names: FileNames = field(default_factory=FileNames)
 
     @cached_property
     def sites(self) -> Sites | None:
@@ -113,7 +126,7 @@ class Planner:
             for team in [(each,) for each in learners] if study.model.apart else [learners]:
                 words = [*varying, team[0].name] if len(team) < len(learners) else varying
                 heading = Heading(
-                    name=self._name(words),
+                    name=self._names.take(words or ["all"]),
                     title=", ".join(words).replace("_", " ") or "All",
                     outcome=keys[0],
                     outcome_expression=outcome.text,
@@ -133,16 +146,6 @@ class Planner:
             with concerning(None if plans[0].population.members.any() else "where"):
                 raise StudyError(plans[0].reason)
         return plans
-
-    def _name(self, words: list[str]) -> str:
-        """Safe as a file name on every system, and unique."""
-        safe = (re.sub(r"[^a-z0-9]+", "_", word.lower()).strip("_")[:40] or "x" for word in words)
-        name = stem = "-".join(safe) or "all"
-        numbers = count(2)
-        while name in self._names:
-            name = f"{stem}-{next(numbers)}"
-        self._names.add(name)
-        return name
 
     def _plan(
         self, heading: Heading, outcome: Outcome, team: tuple[Learner, ...]
@@ -223,7 +226,7 @@ class Planner:
             ]
             name, label = plan.heading.name, ", ".join(words)
             changes = {
-                "name": self._name(words if name == "all" else [*name.split("-"), *words]),
+                "name": self._names.take(words if name == "all" else [*name.split("-"), *words]),
                 "title": label if name == "all" else f"{plan.heading.title}, {label}",
                 "stratum": label,
             }

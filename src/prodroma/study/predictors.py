@@ -1,6 +1,8 @@
 """Which predictors an analysis gets."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 import numpy as np
 
@@ -175,6 +177,12 @@ def _unfit(
     return COPY if is_copy else None
 
 
+def mends_for(cohort: Cohort, texts: Iterable[str]) -> list[str]:
+    """How the cohort might yet supply what these lack."""
+    names = (name for text in texts for name in parse(cohort.quoted(text)).names)
+    return list(dict.fromkeys(filter(None, map(cohort.mend, filterfalse(cohort.has, names)))))
+
+
 def library_note(cohort: Cohort, texts: list[str], people: Flags) -> list[str]:
     """For a study or a validation that scores people whose scans helped to grade the others."""
     is_graded = any("grade" in name for text in texts for name in cohort.evaluate(text).sources)
@@ -206,17 +214,17 @@ def choose_predictors(
     listed = tuple(_defaults(cohort, outcome, people, chosen) if is_default else is_matched)
     passed_over: dict[str, list[str]] = {}
     left_out = {cohort.label(text) for text in without}
-    labels: set[str] = set()
+    # Each that is kept, by its label.
+    labels: dict[str, str] = {}
     standing = {
         text: _stand_in(cohort, text, chosen) for text in dict.fromkeys(measures_in(cohort, listed))
     }
     for text in standing.values():
-        if is_matched.get(text) and (reason := _unfit(cohort, text, outcome, people, insisted)):
-            passed_over.setdefault(reason, []).append(text)
-        elif is_matched.get(text):
-            if cohort.label(text) not in left_out and cohort.label(text) not in labels:
-                labels.add(cohort.label(text))
-                chosen.texts.append(text)
+        if is_matched.get(text):
+            if reason := _unfit(cohort, text, outcome, people, insisted):
+                passed_over.setdefault(reason, []).append(text)
+            elif cohort.label(text) not in left_out:
+                labels.setdefault(cohort.label(text), text)
         elif if_absent != "error" and not cohort.has_all(text):
             absent.append(text)
         elif not cohort.evaluate(text).known[people].any():
@@ -243,8 +251,8 @@ def choose_predictors(
                 )
             chosen.cautions.append(f"{text} is left out: {COPY}. {mend}")
         else:
-            labels.add(cohort.label(text))
-            chosen.texts.append(text)
+            labels[cohort.label(text)] = text
+    chosen.texts = list(labels.values())
     chosen.cautions += [
         f"Of the columns that were matched, these are left out: {_some(texts)} ({reason})."
         for reason, texts in passed_over.items()
@@ -255,16 +263,9 @@ def choose_predictors(
         if text not in absent and cohort.label(text) in labels
     }
     chosen.terms = terms_in(cohort, listed, kept, people)
-    chosen.cautions += bare_products(cohort, listed, labels)
+    chosen.cautions += bare_products(cohort, listed, set(labels))
     if absent:
-        lacking = [
-            name
-            for text in absent
-            for name in parse(cohort.quoted(text)).names
-            if not cohort.has(name)
-        ]
-        mends = dict.fromkeys(filter(None, map(cohort.mend, lacking)))
-        note = " ".join([f"cohort lacks {', '.join(absent)}.", *mends])
+        note = " ".join([f"cohort lacks {', '.join(absent)}.", *mends_for(cohort, absent)])
         if if_absent == "skip":
             chosen.reason = f"The {note}"
         else:
@@ -272,11 +273,6 @@ def choose_predictors(
     chosen.cautions += _imputed(cohort, chosen.texts, people)
     chosen.notes += library_note(cohort, chosen.texts, people)
     if not chosen.texts and not chosen.reason:
-        chosen.reason = " ".join(
-            [
-                "No usable predictor was found. List some with --predictors.",
-                *chosen.cautions,
-                *chosen.notes,
-            ]
-        )
+        mend = "No usable predictor was found. List some with --predictors."
+        chosen.reason = " ".join([mend, *chosen.cautions, *chosen.notes])
     return chosen

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from prodroma.outcomes.base import OutcomeKind
-from prodroma.study.job import Job
+from prodroma.study.plan import Job
 from prodroma.study.results import Fields
 from prodroma.validation import shortcut
 from prodroma.validation.cross_validation import gather

@@ -8,7 +8,7 @@ from typing import Any
 from prodroma.cohort.cohort import Cohort
 from prodroma.config import heading_of
 from prodroma.errors import ProdromaError, StudyError, nearest
-from prodroma.expressions.syntax import parse
+from prodroma.study.predictors import mends_for
 
 _FOLDER = files("prodroma.study") / "recipes"
 
@@ -34,22 +34,9 @@ class Recipe:
             options = [self.stated[key], *self.alternatives[key]]
             usable = next((option for option in options if _can_serve(cohort, option)), options[0])
             if usable is not options[0]:
-                lacking = [
-                    n for text in _texts(options[0]) for n in parse(text).names if not cohort.has(n)
-                ]
-                mends = dict.fromkeys(filter(None, map(cohort.mend, lacking)))
                 change = f"it is {usable!r}" if usable else "it is left out"
-                notes.append(
-                    " ".join(
-                        [
-                            (
-                                f"This cohort cannot serve the recipe's {key} = {options[0]!r}, "
-                                f"so {change}."
-                            ),
-                            *mends,
-                        ]
-                    )
-                )
+                said = f"This cohort cannot serve the recipe's {key} = {options[0]!r}, so {change}."
+                notes.append(" ".join([said, *mends_for(cohort, _texts(options[0]))]))
             self.stated[key] = usable
             if usable == "":
                 del self.stated[key]

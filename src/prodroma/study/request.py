@@ -11,12 +11,10 @@ from typing import Any
 import pandas as pd
 
 from prodroma.cohort.cohort import Cohort
-from prodroma.cohort.reading import read_store
-from prodroma.cohort.tables.discovery import Data, Source, as_list, discover
+from prodroma.cohort.tables.discovery import Data, Source, as_list
 from prodroma.config import check, merged, path_from, read_toml, to_toml
 from prodroma.disclosure import PLACEHOLDER, WITHHELD, Gate, restored
 from prodroma.errors import ProdromaError, StudyError
-from prodroma.expressions.syntax import names_of
 from prodroma.files import PRIVATE
 from prodroma.learners.base import Learner
 from prodroma.phrases import some_of
@@ -70,9 +68,7 @@ class Request:
 
     def open(self) -> Cohort:
         study = self.study
-        inputs = discover(self.sources, study)
-        store = read_store(inputs, study.columns, names_of(study.expressions))
-        return Cohort(inputs, store, study.amyloid, study.derived)
+        return study.open_cohort(self.sources, study.expressions, study.derived)
 
     def files(self, folder: Path, gate: Gate | None = None) -> dict[str, bytes]:
         """The study file as it reads from `folder`, and a copy of any DataFrame for it to name.

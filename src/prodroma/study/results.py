@@ -1,18 +1,21 @@
 """What a run finds, as plain aggregates. It is stored as results.json; the report only draws it."""
 
+from collections.abc import Sequence
 from copy import copy
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import ConfigDict, Discriminator, Tag, TypeAdapter, model_validator
 
 from prodroma.cohort.amyloid import AmyloidSource
-from prodroma.cohort.describe import Description
+from prodroma.cohort.describe import Description, hidden_cells
+from prodroma.disclosure import Frozen
 from prodroma.models.forecast.results import ForecastResults, TrajectorySummary
 from prodroma.outcomes.base import OutcomeKind
 from prodroma.outcomes.binary import BinaryFigures
 from prodroma.outcomes.catalogue import KINDS, KnownTask
 from prodroma.outcomes.classes import ClassFigures
-from prodroma.outcomes.results import Figures, Frozen, LikelihoodRatio, Line
+from prodroma.outcomes.results import Figures, LikelihoodRatio, Line
 from prodroma.outcomes.survival import SurvivalFigures
 from prodroma.stats.estimate import Estimate
 from prodroma.trials.results import TrialResults
@@ -40,6 +43,14 @@ class Subgroup(Frozen):
     n: int | None
     events: int | None = None
     performance: Performance = {}
+
+    @classmethod
+    def with_masks(cls, rows: Sequence[Self]) -> list[Self]:
+        """The groups of one variable."""
+        sizes, events = np.array([(row.n, row.events or 0) for row in rows], int).reshape(-1, 2).T
+        hide_size = hidden_cells(sizes[None])[0]
+        hide_events = hidden_cells(np.array([events, sizes - events])).any(axis=0) | hide_size
+        return [row.masking(n=hide_size[k], events=hide_events[k]) for k, row in enumerate(rows)]
 
 
 class Choices(Frozen):
@@ -234,30 +245,39 @@ class InputFile(Frozen):
     sha256: str
 
 
-class Results(Frozen):
+class BaseResults(Frozen):
+    """What every results.json says of its cohort, and of how it was made."""
+
     format: Literal[1] = 1
-    kind: Literal["study", "validation"] = "study"
-    # For a validation: whether none of its people are known to have trained the model.
-    external: bool | None = None
     title: str
-    about: str | None = None
     simulated: bool = False
     people: int
-    analyses: list[AnyAnalysis]
-    comparisons: list[Comparison] = []
     descriptions: list[Description] = []
-    courses: list[Course] = []
-    histogram: Histogram | None = None
     amyloid: list[AmyloidSource] = []
     amyloid_window: float | None = None
     notes: list[str] = []
-    seed: int
     versions: dict[str, str]
     inputs: list[InputFile]
+
+
+class Results(BaseResults):
+    kind: Literal["study", "validation"] = "study"
+    # For a validation: whether none of its people are known to have trained the model.
+    external: bool | None = None
+    about: str | None = None
+    analyses: list[AnyAnalysis]
+    comparisons: list[Comparison] = []
+    courses: list[Course] = []
+    histogram: Histogram | None = None
+    seed: int
 
     @property
     def done(self) -> list[Analysis]:
         return [analysis for analysis in self.analyses if analysis.status == "ok"]
+
+    @property
+    def titles(self) -> dict[str, str]:
+        return {analysis.name: analysis.title for analysis in self.analyses}
 
     @property
     def main(self) -> Analysis:

@@ -20,9 +20,8 @@ from prodroma.study.comparisons import compare_all
 from prodroma.study.courses import mean_course
 from prodroma.study.evaluation import subgroup_texts
 from prodroma.study.idle_keys import moot_keys, refuse_idle_keys
-from prodroma.study.job import Job
 from prodroma.study.outputs import Outputs, versions
-from prodroma.study.plan import PlannedAnalysis, Planner
+from prodroma.study.plan import Job, PlannedAnalysis, Planner
 from prodroma.study.results import Fields
 from prodroma.study.schema import Study
 from prodroma.study.trajectories import Trajectories
@@ -125,7 +124,7 @@ def run_study(
         cohort,
         assembler.models,
         assembler.held_out,
-        moot_keys(study, cohort, plans),
+        notes=moot_keys(study, cohort, plans),
         title=study.title or f"Predicting {', '.join(study.named_outcomes).replace('`', '')}",
         about=study.about,
         simulated=cohort.simulated,

@@ -17,8 +17,7 @@ from prodroma.outcomes.reference import saved_pipeline
 from prodroma.stats.observed import group_rates
 from prodroma.study.characteristics import whole_cohort
 from prodroma.study.follow_up import followed_score
-from prodroma.study.job import Job
-from prodroma.study.plan import PlannedAnalysis
+from prodroma.study.plan import Job, PlannedAnalysis
 from prodroma.study.results import Fields
 from prodroma.study.schema import Study
 from prodroma.validation.out_of_fold import OutOfFold

@@ -11,8 +11,7 @@ from pydantic import (
 )
 
 from prodroma.cohort.amyloid import AmyloidRule
-from prodroma.cohort.options import FileOptions
-from prodroma.cohort.specs import Columns
+from prodroma.cohort.opening import Reading
 from prodroma.config import Listed, Strict
 from prodroma.expressions.derived import Derived
 from prodroma.outcomes.catalogue import KINDS
@@ -67,6 +66,10 @@ class Training(Strict):
 
     train_on: str | None = None
     weights: str | ByMixture | None = None
+
+    @property
+    def weighed_by(self) -> str | None:
+        return self.weights.mixture if isinstance(self.weights, ByMixture) else self.weights
 
 
 class CutoffAim(Strict):
@@ -143,8 +146,16 @@ class ReportOptions(Strict):
     bonferroni: PositiveInt | None = None
     histogram: HistogramOptions | None = None
 
+    @property
+    def expressions(self) -> list[tuple[str, str]]:
+        """Each with its key."""
+        tabled = [text for each in self.tables for text in (*each.by, each.within, *each.variables)]
+        drawn = [self.histogram.of, self.histogram.by] if self.histogram else []
+        keys = {"report.tables": tabled, "report.histogram": drawn}
+        return [(key, text) for key, texts in keys.items() for text in texts if text]
 
-class Study(FileOptions):
+
+class Study(Reading):
     title: str | None = None
     about: str | None = None
     data: Texts = Field(min_length=1)
@@ -169,7 +180,6 @@ class Study(FileOptions):
     predictor_sets: dict[str, Annotated[PredictorSet, _short_for("predictors")]] = {}
     training: dict[str, Training] = {}
     derived: Derived = {}
-    columns: Columns = {}
     amyloid: AmyloidRule = AmyloidRule()
     model: ModelOptions = ModelOptions()
     validation: ValidationOptions = ValidationOptions()
@@ -211,40 +221,16 @@ class Study(FileOptions):
     @property
     def expressions(self) -> list[str]:
         """Every text that may name a column."""
-        texts = [
-            *self.strata,
-            *filter(None, [self.validation.by]),
-            *self.insist_on,
-            *(self.subgroups or ()),
-            *self.derived.values(),
-            *self.amyloid.source,
-        ]
+        report, trajectory = self.report, self.trajectory
+        texts = [*self.strata, self.validation.by, *self.insist_on, *(self.subgroups or ())]
+        texts += [*self.derived.values(), *self.amyloid.source, self.amyloid.reference, self.death]
         texts += [outcome.outcome for outcome in self.named_outcomes.values()]
         texts += [text for conditions in self.named_populations.values() for text in conditions]
-        texts += [text for each in self.named_sets.values() for text in each.predictors or ()]
-        texts += [text for each in self.named_sets.values() for text in each.measured]
-        texts += [text for table in self.report.tables for text in (*table.by, *table.variables)]
-        maybe = [
-            self.amyloid.reference,
-            self.death,
-            *(
-                (self.report.histogram.of, self.report.histogram.by)
-                if self.report.histogram
-                else ()
-            ),
-            *(table.within for table in self.report.tables),
-            self.trajectory.score,
-            *(self.trajectory.covariates or ()),
-            *(self.trajectory.tests or ()),
-            self.trajectory.dementia,
-        ]
+        for each in self.named_sets.values():
+            texts += [*(each.predictors or ()), *each.measured]
         for way in self.named_training.values():
-            maybe += [
-                way.train_on,
-                way.weights.mixture if isinstance(way.weights, ByMixture) else way.weights,
-            ]
-        return (
-            texts
-            + [text for text in maybe if text]
-            + (self.trial.expressions if self.trial else [])
-        )
+            texts += [way.train_on, way.weighed_by]
+        texts += [trajectory.score, trajectory.dementia]
+        texts += [*(trajectory.covariates or ()), *(trajectory.tests or ())]
+        texts += [text for _, text in report.expressions]
+        return [text for text in texts if text] + (self.trial.expressions if self.trial else [])

@@ -6,7 +6,7 @@ import numpy as np
 
 from prodroma.arrays import Ints
 from prodroma.stats.estimate import Estimate
-from prodroma.study.job import Job
+from prodroma.study.plan import Job
 from prodroma.study.results import Choices, Importance
 from prodroma.validation.importance import correlated_groups
 from prodroma.validation.metrics.base import INFLATION_AT_CHANCE, Metric

@@ -1,15 +1,13 @@
 """What several frozen models must share to be compared on the same people."""
 
 import ast
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from prodroma.cohort.cohort import Cohort
 from prodroma.errors import StudyError
 from prodroma.expressions.syntax import parse
 from prodroma.models.model import Model
-from prodroma.study.results import RECALIBRATED
 
 
 class Entrant(NamedTuple):
@@ -18,17 +16,6 @@ class Entrant(NamedTuple):
     title: str
     model: Model
     cohort: Cohort
-
-
-def names_for(titles: Iterable[str]) -> list[str]:
-    """Distinct, and safe in a file's name."""
-    names: list[str] = []
-    for title in titles:
-        stem = name = re.sub(r"[^a-z0-9]+", "_", title.lower()).strip("_")[:40] or "model"
-        while name in (*names, RECALIBRATED):
-            name = f"{stem}-{len(names) + 1}" if name == stem else f"{name}-2"
-        names.append(name)
-    return names
 
 
 def refuse_unlike(entrants: Sequence[Entrant], has_outcome: bool) -> None:

@@ -23,9 +23,8 @@ ALWAYS_CONSIDERED = ("age", "sex", "education", "diagnosis")
 
 
 def stated_weighting(cohort: Cohort, training: Training, people: Ints) -> tuple[Weighting, ...]:
-    if not training.weights:
+    if not (text := training.weighed_by):
         return ()
-    text = training.weights.mixture if isinstance(training.weights, ByMixture) else training.weights
     values = cohort.evaluate(text)
     if values.kind != "number" or values.later:
         raise StudyError(f"Weights need a number known at baseline, and {text} is not one.")

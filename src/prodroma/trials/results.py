@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from prodroma.disclosure import Maskable
+from prodroma.disclosure import Frozen
 from prodroma.stats.estimate import Estimate
 
 UNDEFINED = Estimate(None)
@@ -12,7 +12,7 @@ UNDEFINED = Estimate(None)
 STAGES = ("approach", "risk", "blood", "confirm", "prognosis", "visits")
 
 
-class Found(Maskable):
+class Found(Frozen):
     pass
 
 

@@ -17,13 +17,13 @@ from pydantic import BaseModel, Field, TypeAdapter
 from starlette.datastructures import UploadFile
 
 import prodroma
-from prodroma.api.asking import Count, Survey, counts, request_for
 from prodroma.cohort.inspection import Inspection
 from prodroma.cohort.opening import Reading
 from prodroma.config import check, merged, read_toml
 from prodroma.errors import ProdromaError
 from prodroma.files import explained, write_file
 from prodroma.study.request import STUDY, Request
+from prodroma.study.survey import Count, Survey, counts, request_for
 from prodroma.web import uploads
 from prodroma.web.history import RECORD, KeptRun, Kind, Record, now
 from prodroma.web.migration import migrate

@@ -76,6 +76,7 @@ class Section:
 @dataclass(frozen=True, kw_only=True)
 class Document:
     title: str
+    simulated: bool = False
     preface: Sequence[Block]
     answer: Sequence[Block]
     sections: Sequence[Section]

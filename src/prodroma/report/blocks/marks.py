@@ -135,3 +135,14 @@ def interval_rows(
     axes.yaxis.set_major_locator(FixedLocator(heights.tolist()))
     axes.yaxis.set_major_formatter(FixedFormatter([short(name, 70) for name, _ in rows]))
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=label)
+
+
+def flow_box(axes: Axes, x: float, y: float, words: str, is_aside: bool = False) -> None:
+    colour, side = ("white", "left") if is_aside else ("#e7f1f8", "center")
+    box = {"boxstyle": "round,pad=0.45", "facecolor": colour, "edgecolor": GREY}
+    axes.text(x, y, words, ha=side, va="center", bbox=box)
+
+
+def flow_arrow(axes: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:
+    arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 0, "shrinkB": 0}
+    axes.annotate("", end, start, arrowprops=arrow)

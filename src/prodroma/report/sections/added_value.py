@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from prodroma.outcomes.results import LikelihoodRatio
 from prodroma.phrases import listing, some_of, uncapitalised
 from prodroma.report.blocks import Block, Bullets, KeyFigures, Table
-from prodroma.report.numbers import interval, number
+from prodroma.report.numbers import interval, p_words
 from prodroma.report.sections.base import metric
 from prodroma.study.results import Analysis, Comparison, Results
 from prodroma.validation.metrics.catalogue import METRICS
@@ -18,22 +18,14 @@ def test_cells(test: LikelihoodRatio) -> list[float]:
     return [test.chi_squared, test.df, test.p]
 
 
-def _p(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {number(value, 'p')}"
-
-
 def among(results: Results, models: Sequence[Analysis]) -> list[Comparison]:
     names = {each.name for each in models}
     return [each for each in results.comparisons if {each.first, each.second} <= names]
 
 
-def _titles(results: Results) -> dict[str, str]:
-    return {analysis.name: analysis.title for analysis in results.analyses}
-
-
 def _added(results: Results, models: Sequence[Analysis]) -> Iterator[str]:
     """Each model against the largest that is nested in it."""
-    titles, nearest = _titles(results), {}
+    titles, nearest = results.titles, {}
     tests = [(test, each) for each in among(results, models) if (test := each.likelihood_ratio)]
     for test, each in sorted(tests, key=lambda pair: -pair[0].df):
         nearest[each.first] = test, each
@@ -43,21 +35,21 @@ def _added(results: Results, models: Sequence[Analysis]) -> Iterator[str]:
         what = listing(added) if len(added) <= MOST_NAMED else some_of(added)
         yield (
             f"Adding {what} to “{titles[each.second]}” {verdict}: likelihood-ratio χ² "
-            f"{test.chi_squared:.1f} on {test.df} df, {_p(test.p)}. Cross-validated, "
+            f"{test.chi_squared:.1f} on {test.df} df, {p_words(test.p)}. Cross-validated, "
             f"{measure.label} changes by {interval(each.difference, '+.3f')}."
         )
 
 
 def _differences(results: Results, models: Sequence[Analysis]) -> Iterator[str]:
     """Against the first, for those that no likelihood-ratio test speaks for."""
-    titles, pairs = _titles(results), among(results, models)
+    titles, pairs = results.titles, among(results, models)
     tested = {name for each in pairs if each.likelihood_ratio for name in (each.first, each.second)}
     for each in pairs:
         if each.second == models[0].name and each.first not in tested:
             change = interval(each.difference, "+.3f")
             yield (
                 f"Against “{titles[each.second]}”, “{titles[each.first]}” changes "
-                f"{METRICS[each.metric].label} by {change}, {_p(each.p)}."
+                f"{METRICS[each.metric].label} by {change}, {p_words(each.p)}."
             )
 
 
@@ -105,7 +97,7 @@ def methods(results: Results, models: Sequence[Analysis]) -> Iterator[str]:
 
 
 def table(results: Results) -> Table:
-    titles = _titles(results)
+    titles = results.titles
     return Table(
         "added_value",
         "Added value: nested models",

@@ -9,7 +9,6 @@ from prodroma.report.sections import added_value, sites
 from prodroma.report.sections.base import (
     MOST_FEATURED,
     featured,
-    is_recalibrated,
     metric,
     side_by_side,
 )
@@ -103,7 +102,7 @@ def _saved_model(analysis: Analysis, learner: str) -> str:
 
 def answer(results: Results, analysis: Analysis) -> list[str]:
     """Paragraphs; the first holds the finding."""
-    if is_recalibrated(results, analysis):
+    if analysis.is_recalibrated:
         return [_recalibration(results, analysis)]
     section = section_of(analysis.task)
     headline, *more = section.finding(results, analysis)
@@ -136,7 +135,7 @@ def _in_full(results: Results, analysis: Analysis, with_tiles: bool) -> Iterator
         yield Paragraph(caution, "caution")
     if with_tiles:
         yield _key_figures(analysis)
-    if not is_recalibrated(results, analysis):
+    if not analysis.is_recalibrated:
         yield from section_of(analysis.task).definition(analysis)
     yield from answer(results, analysis)
 

@@ -29,13 +29,15 @@ def side_by_side(results: Results) -> list[list[Analysis]]:
     groups: dict[tuple[object, ...], list[Analysis]] = {}
     for each in results.done:
         if each.is_whole:
-            key = (each.outcome, each.population, is_recalibrated(results, each))
+            key = (each.outcome, each.population, each.is_recalibrated)
             groups.setdefault(key, []).append(each)
     return list(groups.values())
 
 
-def own_titles(analyses: Sequence[Analysis]) -> list[str]:
-    """Without the words that all of them share."""
+def own_titles(analyses: Sequence[Analysis], alone: str = "") -> list[str]:
+    """Without the words that all of them share. `alone` stands for that of a single one."""
+    if len(analyses) == 1:
+        return [alone]
     shared = set.intersection(*(set(a.title.split(", ")) for a in analyses))
     own = ([words for words in a.title.split(", ") if words not in shared] for a in analyses)
     return [", ".join(words) or "all" for words in own]
@@ -45,11 +47,6 @@ def featured(results: Results) -> list[Analysis]:
     if results.kind == "validation":
         return list(results.done)
     return [group[0] for group in side_by_side(results)][:MOST_FEATURED]
-
-
-def is_recalibrated(results: Results, analysis: Analysis) -> bool:
-    """In a study, names are the user's own."""
-    return results.kind == "validation" and analysis.name == "recalibrated"
 
 
 def metric(analysis: Analysis, key: str, lead: str = "") -> str:

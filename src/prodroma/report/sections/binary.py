@@ -21,7 +21,6 @@ from prodroma.report.sections.base import (
     CI,
     OutcomeSection,
     Shown,
-    is_recalibrated,
     metric,
     metric_columns,
     own_titles,
@@ -61,7 +60,7 @@ def _performance_figures(
 ) -> Iterator[Figure]:
     # Recalibrating changes no ranking, and so no ROC curve.
     alike = shown.overlaid(analysis)
-    if alike and analysis.curves and not is_recalibrated(shown.results, analysis):
+    if alike and analysis.curves and not analysis.is_recalibrated:
         caption = "ROC curves of held-out predictions."
         if len(alike) == 1:
             caption = "ROC curve of held-out predictions. Dots mark cut-offs of the probability."

@@ -40,8 +40,7 @@ def calibration_figure(
 ) -> Iterator[Figure]:
     def draw(analyses: Sequence[A], canvas: Canvas) -> None:
         axes = canvas.subplots()
-        labels = own_titles(analyses) if len(analyses) > 1 else [""]
-        for index, (each, label) in enumerate(zip(analyses, labels, strict=True)):
+        for index, (each, label) in enumerate(zip(analyses, own_titles(analyses), strict=True)):
             draw_calibration(axes, each.calibration, of_risks, index, label)
         if len(analyses) > 1:
             legend(canvas, axes, "upper left")

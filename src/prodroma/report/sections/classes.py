@@ -48,7 +48,7 @@ def _confusion(analysis: ClassesAnalysis, canvas: Canvas) -> None:
 
 def _calibration(analyses: Sequence[ClassesAnalysis], canvas: Canvas) -> None:
     names = [row.name for row in analyses[0].classes if row.calibration]
-    labels = own_titles(analyses) if len(analyses) > 1 else [""]
+    labels = own_titles(analyses)
     for axes, name in zip(panels(canvas, len(names), sharey=True), names, strict=True):
         for index, (analysis, label) in enumerate(zip(analyses, labels, strict=True)):
             for row in analysis.classes:

@@ -56,7 +56,7 @@ def _by_cutoff(rows: Sequence[CutoffRow], curves: Curves, canvas: Canvas) -> Non
 
 def _decision_curve(analyses: Sequence[BinaryAnalysis], canvas: Canvas) -> None:
     axes = canvas.subplots()
-    labels = own_titles(analyses) if len(analyses) > 1 else ["Model"]
+    labels = own_titles(analyses, "Model")
     drawn = [(a.curves, label) for a, label in zip(analyses, labels, strict=True) if a.curves]
     for curves, label in drawn:
         axes.plot(curves.cutoffs, curves.net_benefit, label=short(label, 30))

@@ -5,13 +5,12 @@ from functools import partial
 from typing import Any
 
 from prodroma.models.outcome_words import outcome_words, population_words
-from prodroma.phrases import listing, some_of, uncapitalised
+from prodroma.phrases import listing, share_words, some_of, uncapitalised
 from prodroma.report.blocks import Block, Heading, Paragraph, Table
 from prodroma.report.sections import added_value
 from prodroma.report.sections.base import (
     CI,
     Shown,
-    is_recalibrated,
     metric,
     own_titles,
     side_by_side,
@@ -58,10 +57,7 @@ def _predictors(analysis: Analysis, in_full: bool = False) -> str:
 
 
 def _missing(results: Results, analysis: Analysis) -> Iterator[str]:
-    shares = [
-        f"{uncapitalised(label)} ({f'{share:.0%}' if share >= 0.005 else 'under 1%'})"
-        for label, share in analysis.imputed.items()
-    ]
+    shares = [f"{uncapitalised(name)} ({share_words(s)})" for name, s in analysis.imputed.items()]
     if not shares:
         yield "No predictor value was missing."
         return
@@ -172,7 +168,7 @@ def _validation(results: Results, analysis: Analysis) -> Iterator[str]:
     yield f"{purpose}, the model was applied without refitting."
     if results.external is False:
         yield "Participants may overlap with the development data, so performance is optimistic."
-    if any(is_recalibrated(results, each) for each in results.done):
+    if any(each.is_recalibrated for each in results.done):
         yield (
             "It was then updated by logistic recalibration (intercept and slope), which was "
             "evaluated by 10-fold cross-validation."
@@ -250,9 +246,9 @@ def _items(
     section = section_of(analysis.task)
     headline = analysis.kind.headline
     sources = listing(each.name for each in results.inputs)
-    excluded = listing(exclusions(analysis))
+    excluded = listing(step.reason for step in exclusions(analysis))
     subgroups = listing(dict.fromkeys(group.variable for group in analysis.subgroups))
-    updated = [a for a in results.done if is_recalibrated(results, a) and analysis is results.main]
+    updated = [a for a in results.done if a.is_recalibrated and analysis is results.main]
     items: list[tuple[str, str, Iterable[str]]] = [
         ("5a", "Data sources", [f"{sources} (simulated)." if results.simulated else f"{sources}."]),
         ("6b", "Eligibility", [f"Excluded: {excluded}." if analysis.flow else "All in the data."]),
@@ -297,7 +293,7 @@ def tripod_table(results: Results, groups: Sequence[Sequence[Analysis]]) -> Tabl
 
 def blocks(shown: Shown[Analysis]) -> Iterator[Block]:
     results = shown.results
-    groups = [group for group in side_by_side(results) if not is_recalibrated(results, group[0])]
+    groups = [group for group in side_by_side(results) if not group[0].is_recalibrated]
     for group in groups:
         if len(groups) > 1:
             yield Heading(f"{group[0].outcome}, {group[0].population}".replace("_", " "))

@@ -1,49 +1,60 @@
 """Who was studied: the flow chart, Table 1, and the cohort's course over time."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from prodroma.models.outcome_words import population_words
 from prodroma.report.blocks import Block, Figure, Table
-from prodroma.report.blocks.marks import COLOURS, GREY, WIDE, Band, Canvas, bands, short
+from prodroma.report.blocks.marks import (
+    COLOURS,
+    GREY,
+    WIDE,
+    Axes,
+    Band,
+    Canvas,
+    bands,
+    flow_arrow,
+    flow_box,
+    short,
+)
 from prodroma.report.sections.base import Shown, numbered
 from prodroma.report.sections.cohort import description_table
-from prodroma.study.results import Analysis, Course, Histogram, Results
+from prodroma.study.results import Analysis, Course, Histogram, Results, SetAside
 
 
-def exclusions(analysis: Analysis) -> list[str]:
+def exclusions(analysis: Analysis) -> list[SetAside]:
     """With the population in words."""
-    reasons = [step.reason for step in analysis.flow]
-    if where := analysis.where:
-        return [reason.replace(f" {where}", f" “{population_words(where)}”") for reason in reasons]
-    return reasons
+    if not (where := analysis.where):
+        return analysis.flow
+    stated, words = f" {where}", f" “{population_words(where)}”"
+    return [s.model_copy(update={"reason": s.reason.replace(stated, words)}) for s in analysis.flow]
+
+
+def draw_flow(
+    axes: Axes, total: int, flow: Sequence[SetAside], last: str, x: float, aside: float, width: int
+) -> float:
+    """Stages go down at `x`, and exclusions of `width` characters at `aside`, to the y returned."""
+    stages = [f"{total:,} in the cohort", *(f"{step.left:,} left" for step in flow[:-1]), last]
+    excluded = [f"{step.people:,} excluded: {short(step.reason, 2 * width - 4)}" for step in flow]
+    axes.axis("off")
+    for index, words in enumerate(stages):
+        flow_box(axes, x, 2 * index, words)
+    for index, words in enumerate(excluded or ["None excluded"]):
+        y = 2 * index + 1
+        flow_arrow(axes, (x, y - 0.5), (x, y + 0.5))
+        flow_arrow(axes, (x, y), (aside - 0.01, y))
+        flow_box(axes, aside, y, textwrap.fill(words, width), is_aside=True)
+    return 2 * len(stages) - 2
 
 
 def _flow(total: int, analysis: Analysis, canvas: Canvas) -> None:
-    excluded = [
-        f"{step.people:,} excluded: {short(reason, 120)}"
-        for step, reason in zip(analysis.flow, exclusions(analysis), strict=True)
-    ]
     events = "" if analysis.events is None else f", {analysis.events:,} with the outcome"
-    stages = [
-        f"{total:,} in the cohort",
-        *(f"{step.left:,} left" for step in analysis.flow[:-1]),
-        f"{analysis.flow[-1].left if analysis.flow else total:,} analysed{events}",
-    ]
+    last = f"{analysis.flow[-1].left if analysis.flow else total:,} analysed{events}"
     axes = canvas.subplots()
-    axes.set(xlim=(0, 1), ylim=(2 * len(stages) - 1.4, -0.6))
-    axes.axis("off")
-    arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 0, "shrinkB": 0}
-    box = {"boxstyle": "round,pad=0.45", "facecolor": "#e7f1f8", "edgecolor": GREY}
-    for index, words in enumerate(stages):
-        axes.text(0.2, 2 * index, words, ha="center", va="center", bbox=box)
-    for index, words in enumerate(excluded or ["None excluded"]):
-        y = 2 * index + 1
-        axes.annotate("", (0.2, y + 0.5), (0.2, y - 0.5), arrowprops=arrow)
-        axes.annotate("", (0.41, y), (0.2, y), arrowprops=arrow)
-        axes.text(0.42, y, textwrap.fill(words, 62), va="center", bbox=box | {"facecolor": "white"})
+    bottom = draw_flow(axes, total, exclusions(analysis), last, x=0.2, aside=0.42, width=62)
+    axes.set(xlim=(0, 1), ylim=(bottom + 0.6, -0.6))
 
 
 def _flow_figure(results: Results, analysis: Analysis) -> Iterator[Figure]:

@@ -3,16 +3,16 @@
 Source: Bossuyt et al. (2015), BMJ 351:h5527. The items are named here in our own words.
 """
 
-import textwrap
 from collections.abc import Iterator
 from functools import partial
 
 from prodroma.phrases import listing, uncapitalised
 from prodroma.report.blocks import Block, Figure, Paragraph, Table
-from prodroma.report.blocks.marks import GREY, WIDE, Canvas, short
+from prodroma.report.blocks.marks import WIDE, Canvas, flow_arrow, flow_box
 from prodroma.report.sections.accuracy import count, zones_in_words
 from prodroma.report.sections.base import numbered
 from prodroma.report.sections.cohort import description_table
+from prodroma.report.sections.participants import draw_flow
 from prodroma.study.accuracy.results import AccuracyResults, MarkerAnalysis
 
 LEFT_TO_AUTHORS = (
@@ -25,28 +25,15 @@ LEFT_TO_AUTHORS = (
 
 def _flow(total: int, analysis: MarkerAnalysis, canvas: Canvas) -> None:
     axes = canvas.subplots()
-    axes.axis("off")
-    arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 0, "shrinkB": 0}
-    box = {"boxstyle": "round,pad=0.45", "facecolor": "#e7f1f8", "edgecolor": GREY}
-    centred = partial(axes.text, ha="center", va="center", bbox=box)
-    stages = [f"{total:,} in the cohort", *(f"{step.left:,} left" for step in analysis.flow[:-1])]
-    stages.append(f"{analysis.n:,} with both tests")
-    excluded = [f"{step.people:,} excluded: {short(step.reason, 80)}" for step in analysis.flow]
-    for index, words in enumerate(stages):
-        centred(0.5, 2 * index, words)
-    for index, words in enumerate(excluded or ["None excluded"]):
-        y = 2 * index + 1
-        axes.annotate("", (0.5, y + 0.6), (0.5, y - 0.6), arrowprops=arrow)
-        axes.annotate("", (0.61, y), (0.5, y), arrowprops=arrow)
-        axes.text(0.62, y, textwrap.fill(words, 42), va="center", bbox=box | {"facecolor": "white"})
-    top, rows = 2 * len(stages) - 2, analysis.zones.table
+    last, rows = f"{analysis.n:,} with both tests", analysis.zones.table
+    top = draw_flow(axes, total, analysis.flow, last, x=0.5, aside=0.62, width=42)
     for index, row in enumerate(rows):
         x = (index + 0.5) / len(rows)
-        axes.annotate("", (x, top + 1.3), (0.5, top + 0.4), arrowprops=arrow)
-        centred(x, top + 1.9, f"Index test {row.zone}\n{row.values}")
-        axes.annotate("", (x, top + 3.2), (x, top + 2.5), arrowprops=arrow)
+        flow_arrow(axes, (0.5, top + 0.4), (x, top + 1.3))
+        flow_box(axes, x, top + 1.9, f"Index test {row.zone}\n{row.values}")
+        flow_arrow(axes, (x, top + 2.5), (x, top + 3.2))
         present, absent = count(row.with_outcome), count(row.without_outcome)
-        centred(x, top + 3.8, f"Outcome present: {present}\nOutcome absent: {absent}")
+        flow_box(axes, x, top + 3.8, f"Outcome present: {present}\nOutcome absent: {absent}")
     axes.set(xlim=(0, 1), ylim=(top + 4.6, -0.6))
 
 

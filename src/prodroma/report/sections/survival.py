@@ -5,7 +5,7 @@ from functools import partial
 
 from prodroma.report.blocks import Block, Figure
 from prodroma.report.blocks.marks import Band, Canvas, bands, percent
-from prodroma.report.numbers import number
+from prodroma.report.numbers import number, p_words
 from prodroma.report.sections.base import CI, OutcomeSection, Shown, metric, metric_columns, unseen
 from prodroma.report.sections.calibration import calibration_figure
 from prodroma.report.sections.follow_up import competing_event
@@ -80,10 +80,9 @@ class Survival(OutcomeSection[SurvivalAnalysis]):
                 f"estimated from {model}."
             )
         for joint in analysis.proportional_hazards[-1:]:
-            p = "p < 0.001" if joint.p < 0.001 else f"p = {number(joint.p, 'p')}"
             sentences.append(
                 "The proportional hazards assumption was checked by the Grambsch-Therneau test "
-                f"({p})."
+                f"({p_words(joint.p)})."
             )
         return sentences
 

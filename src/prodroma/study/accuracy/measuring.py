@@ -1,13 +1,12 @@
 """The figures of one marker, whole and by subgroup, and of two side by side."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from prodroma.arrays import Flags, Floats
-from prodroma.cohort.describe import hidden_cells
 from prodroma.cohort.grouping import SMALL_COUNT
 from prodroma.stats.confusion import mcnemar_p
 from prodroma.stats.estimate import Estimate, two_sided_p
@@ -15,8 +14,9 @@ from prodroma.stats.roc import delong, delong_variance, expected_variance, place
 from prodroma.stats.zones import INTERMEDIATE, NEGATIVE, POSITIVE, ZONES, ZoneTable, zone_counts
 from prodroma.study.accuracy.cutting import Cut
 from prodroma.study.accuracy.markers import Marker
-from prodroma.study.accuracy.results import Comparison, Measures, Roc, Subgroup, ZoneRow
+from prodroma.study.accuracy.results import Comparison, MarkerSubgroup, Measures, Roc, ZoneRow
 from prodroma.study.population import LEAST_IN_A_STRATUM, LEAST_OF_A_CLASS
+from prodroma.study.results import SetAside
 
 # With fewer, even a predictive value of 100% has an interval that reaches down to about 80%.
 FEW_IN_A_ZONE = 20
@@ -43,6 +43,7 @@ class Tested:
     cut: Cut
     positive: Flags
     people: Flags
+    flow: list[SetAside]
 
     def table(self, among: Flags) -> ZoneTable:
         counts = zone_counts(self.positive[among], self.cut.zone[among])
@@ -99,22 +100,18 @@ class Tested:
         found = [np.quantile(self.marker.values[each], [0.25, 0.5, 0.75]) for each in classes]
         return [[float(f"{value:.3g}") for value in row] for row in found]
 
-    def subgroups(self, variable: str, groups: Mapping[str, Flags]) -> Iterator[Subgroup]:
+    def subgroup(self, variable: str, name: str, members: Flags) -> MarkerSubgroup:
         """At the cut-offs of the whole."""
-        counts = np.array([self.table(members).counts.sum(axis=0) for members in groups.values()])
-        hide_size = hidden_cells(counts.sum(axis=1)[None])[0]
-        hide_events = hidden_cells(counts.T).any(axis=0) | hide_size
-        for index, (name, members) in enumerate(groups.items()):
-            is_enough = counts[index].min() >= LEAST_IN_A_STRATUM
-            row = Subgroup(
-                variable=variable,
-                group=name,
-                n=counts[index].sum(),
-                events=counts[index, 0],
-                performance=self.performance(members) if is_enough else {},
-                zones=Measures(**self.measures(members)) if is_enough else None,
-            )
-            yield row.masking(n=hide_size[index], events=hide_events[index])
+        counts = self.table(members).counts.sum(axis=0)
+        is_enough = counts.min() >= LEAST_IN_A_STRATUM
+        return MarkerSubgroup(
+            variable=variable,
+            group=name,
+            n=counts.sum(),
+            events=counts[0],
+            performance=self.performance(members) if is_enough else {},
+            zones=Measures(**self.measures(members)) if is_enough else None,
+        )
 
     def marks(self, among: Flags) -> dict[str, Flags]:
         zone = self.cut.zone[among]

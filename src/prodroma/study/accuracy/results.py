@@ -2,11 +2,9 @@
 
 from typing import Literal
 
-from prodroma.cohort.amyloid import AmyloidSource
-from prodroma.cohort.describe import Description
-from prodroma.outcomes.results import Frozen
+from prodroma.disclosure import Frozen
 from prodroma.stats.estimate import Estimate
-from prodroma.study.results import InputFile, SetAside
+from prodroma.study.results import BaseResults, SetAside, Subgroup
 
 
 class ZoneRow(Frozen):
@@ -52,12 +50,7 @@ class AtPrevalence(Frozen):
     intermediate: Estimate
 
 
-class Subgroup(Frozen):
-    variable: str
-    group: str
-    n: int | None
-    events: int | None
-    performance: dict[str, Estimate] = {}
+class MarkerSubgroup(Subgroup):
     zones: Measures | None = None
 
 
@@ -96,7 +89,7 @@ class MarkerAnalysis(Frozen):
     quartiles: list[list[float]]
     zones: Zones
     prevalences: list[AtPrevalence]
-    subgroups: list[Subgroup]
+    subgroups: list[MarkerSubgroup]
     criteria: list[Criterion]
     blood_test: str | None = None
     notes: list[str]
@@ -116,20 +109,10 @@ class Comparison(Frozen):
     p: float
 
 
-class AccuracyResults(Frozen):
-    format: Literal[1] = 1
+class AccuracyResults(BaseResults):
     kind: Literal["accuracy"] = "accuracy"
-    title: str
-    simulated: bool
-    people: int
     outcome: str
     where: str | None
     choose_in: str | None
     analyses: list[MarkerAnalysis]
     comparisons: list[Comparison]
-    descriptions: list[Description]
-    amyloid: list[AmyloidSource]
-    amyloid_window: float | None
-    notes: list[str]
-    versions: dict[str, str]
-    inputs: list[InputFile]

@@ -1,8 +1,8 @@
 """From a cohort to the accuracy of its markers."""
 
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -13,9 +13,9 @@ from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.describe import Description, describe
 from prodroma.cohort.grouping import SMALL_COUNT, groups_of, halves_at
 from prodroma.cohort.secrets import gate_for
-from prodroma.disclosure import masked_for_good, without_masks
+from prodroma.disclosure import without_masks
 from prodroma.errors import StudyError
-from prodroma.files import PRIVATE
+from prodroma.files import PRIVATE, FileNames
 from prodroma.models.identity import identifiers
 from prodroma.risks.blood import BloodTest
 from prodroma.stats.zones import ZONES
@@ -25,11 +25,16 @@ from prodroma.study.accuracy.cutting import at_chosen, at_stated, minding_limits
 from prodroma.study.accuracy.markers import Marker, read_marker
 from prodroma.study.accuracy.measuring import Tested, compare
 from prodroma.study.accuracy.options import AccuracyOptions, StatedCutoffs
-from prodroma.study.accuracy.results import AccuracyResults, AtPrevalence, MarkerAnalysis, Zones
+from prodroma.study.accuracy.results import (
+    AccuracyResults,
+    AtPrevalence,
+    MarkerAnalysis,
+    MarkerSubgroup,
+    Zones,
+)
 from prodroma.study.characteristics import labelled
 from prodroma.study.outcome import outcome_of
-from prodroma.study.outputs import versions
-from prodroma.study.results import InputFile
+from prodroma.study.outputs import through_gate
 
 DEFAULT_SUBGROUPS = ("egfr", "bmi", "age", "sex", "diagnosis", "site")
 # Chronic kidney disease and obesity, as usually defined. Other measures are cut at the median.
@@ -73,7 +78,7 @@ class _Study:
         if np.ptp(marker.values[people]) == 0:
             raise StudyError(f"{marker.label} has the same value in everyone {role}.")
 
-    def test(self, text: str) -> tuple[Tested, who.Population]:
+    def test(self, text: str) -> Tested:
         options, positive = self.options, self.positive
         marker = read_marker(self.cohort, text, self.outcome, options)
         measured = self.population.keep(marker.known, f"no value of {marker.label}")
@@ -97,10 +102,10 @@ class _Study:
         else:
             cut = at_chosen(marker, options.targets, positive, scored.members, "leave_one_out")
         cut = minding_limits(marker, cut, scored.members)
-        return Tested(marker, cut, positive, scored.members), scored
+        return Tested(marker, cut, positive, scored.members, scored.flow)
 
-    def _groupings(self, people: Flags) -> dict[str, dict[str, Flags]]:
-        cohort, stated, found = self.cohort, self.options.by, {}
+    def _subgroups(self, tested: Tested) -> Iterator[MarkerSubgroup]:
+        cohort, stated, people = self.cohort, self.options.by, tested.people
         # Whichever markers they have, so that all are divided at the same median.
         everyone = self.population.known(self.outcome).members & ~self.choosers
         for text in filter(cohort.store.has, DEFAULT_SUBGROUPS) if stated is None else stated:
@@ -116,10 +121,10 @@ class _Study:
             if stated and not groups:
                 raise StudyError(f"Nobody who is scored has {text}, so it gives no subgroups.")
             if stated or len(groups) > 1:
-                found[cohort.label(text)] = groups
-        return found
+                rows = [tested.subgroup(cohort.label(text), *each) for each in groups.items()]
+                yield from MarkerSubgroup.with_masks(rows)
 
-    def analysis(self, name: str, tested: Tested, scored: who.Population) -> MarkerAnalysis:
+    def analysis(self, name: str, tested: Tested) -> MarkerAnalysis:
         marker, cut, people = tested.marker, tested.cut, tested.people
         zones = Zones(lower=cut.lower, upper=cut.upper, **cut.found, **tested.measures(people))
         table = tested.table(people)
@@ -134,7 +139,7 @@ class _Study:
             n=people.sum(),
             events=self.positive[people].sum(),
             n_chosen_in=choosers.sum() if zones.basis == "chosen_elsewhere" else None,
-            flow=scored.flow,
+            flow=tested.flow,
             performance=tested.performance(people),
             roc=tested.roc(),
             quartiles=tested.quartiles(),
@@ -143,11 +148,7 @@ class _Study:
                 AtPrevalence.model_validate({"prevalence": share, **table.at_prevalence(share)})
                 for share in self.options.prevalence
             ],
-            subgroups=[
-                row
-                for variable, groups in self._groupings(people).items()
-                for row in tested.subgroups(variable, groups)
-            ],
+            subgroups=list(self._subgroups(tested)),
             criteria=list(criteria_met(zones)) if may_be_amyloid(self.outcome) else [],
             notes=[*marker.notes, *cut.notes, *tested.thin_zones()],
         )
@@ -182,13 +183,6 @@ class _Study:
         )
 
 
-def _file_names(texts: list[str]) -> list[str]:
-    names = [re.sub(r"\W+", "_", text, flags=re.ASCII).strip("_")[:60].lower() for text in texts]
-    if all(names) and len(set(names)) == len(names):
-        return names
-    return [f"{name or 'marker'}_{number}" for number, name in enumerate(names, start=1)]
-
-
 def _with_file(analysis: MarkerAnalysis, test: BloodTest | None, is_alone: bool) -> MarkerAnalysis:
     """The file holds exact counts, so it is private if one is small."""
     if test is None:
@@ -210,54 +204,39 @@ def measure_accuracy(cohort: Cohort, options: AccuracyOptions) -> AccuracyOutput
         raise StudyError(
             f"A blood-test file is of amyloid, so {outcome.text} gets none. Remove blood_test."
         )
-    found = [study.test(text) for text in options.marker]
-    names = _file_names(list(map(gate_for(cohort).text, options.marker)))
-    tests = {name: tested for name, (tested, _) in zip(names, found, strict=True)}
+    names, gate = FileNames(), gate_for(cohort)
+    tests = {names.take([gate.text(text)], "marker"): study.test(text) for text in options.marker}
     analyses, blood_tests = [], {}
-    for name, (tested, scored) in zip(names, found, strict=True):
-        analysis = study.analysis(name, tested, scored)
+    for name, tested in tests.items():
+        analysis = study.analysis(name, tested)
         if may_be_amyloid(outcome):
             zones = without_masks(analysis.zones)
             if test := blood_test_of(cohort, options, tested.marker, zones, tested.people):
                 blood_tests[name] = test
-            analysis = _with_file(analysis, test, len(names) == 1)
+            analysis = _with_file(analysis, test, len(tests) == 1)
         analyses.append(analysis)
-    notes = [*cohort.notes, *outcome.notes]
+    notes = list(outcome.notes)
     if outcome.values.later:
         notes.append("People whose outcome is unknown are left out, with no weights for dropout.")
     comparisons = []
-    for pair in combinations(names, 2):
+    for pair in combinations(tests, 2):
         comparisons += (rows := list(compare(tests[pair[0]], tests[pair[1]], pair)))
         if not rows:
             notes.append(f"Too few people have both {pair[0]} and {pair[1]} to compare them.")
-    is_timed = cohort.amyloid_sources and not cohort.store.timeline.untimed
-    results = AccuracyResults(
+    shared, unmasked, gate = through_gate(
+        AccuracyResults,
+        cohort,
+        notes,
+        partial(study.descriptions, tests.values()),
         title=options.title or f"Diagnostic accuracy for {outcome.text.replace('`', '')}",
         simulated=cohort.simulated,
-        people=len(cohort.ids),
         outcome=outcome.text,
         where=options.where,
         choose_in=options.choose_in,
         analyses=analyses,
         comparisons=comparisons,
-        descriptions=study.descriptions(tests.values(), masks=False),
-        amyloid=cohort.amyloid_sources,
-        amyloid_window=cohort.rule.window if is_timed else None,
-        notes=list(dict.fromkeys(notes)),
-        versions=versions(),
-        inputs=[InputFile(name=name, sha256=sha) for name, sha in cohort.inputs.fingerprints()],
-    ).masked(descriptions=study.descriptions(tests.values(), masks=True))
-    gate = gate_for(cohort)
-    calls = pd.concat([study.calls(*each) for each in tests.items()], ignore_index=True)
-    shared = masked_for_good(results)
-    if gate.objects_to(stated := shared.model_dump()):
-        shared = AccuracyResults.model_validate(gate.shareable(stated))
-    return AccuracyOutputs(
-        shared,
-        without_masks(results),
-        {
-            n: BloodTest.model_validate(gate.shareable(t.model_dump()))
-            for n, t in blood_tests.items()
-        },
-        calls.assign(simulated="yes") if cohort.simulated else calls,
     )
+    files = {n: BloodTest(**gate.shareable(test.model_dump())) for n, test in blood_tests.items()}
+    calls = pd.concat([study.calls(*each) for each in tests.items()], ignore_index=True)
+    calls = calls.assign(simulated="yes") if cohort.simulated else calls
+    return AccuracyOutputs(shared, unmasked, files, calls)

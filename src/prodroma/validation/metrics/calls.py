@@ -88,8 +88,8 @@ def _weighted_f1(tp: Floats, fn: Floats, fp: Floats, tn: Floats) -> Floats:
 
 
 def _majority(held: OutOfFold) -> Measured:
-    is_right = held.positive == (np.average(held.y, weights=held.weight) >= 0.5)
-    return Measured.normal(*mean_of(is_right[None] * 1.0, held), 0, 1)
+    commonest = np.bincount(held.y.astype(np.int64), held.weight).argmax()
+    return Measured.normal(*mean_of(1.0 * (held.y[None] == commonest), held), 0, 1)
 
 
 def _ppv(tp: Floats, fn: Floats, fp: Floats, tn: Floats) -> Floats:

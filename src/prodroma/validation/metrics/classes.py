@@ -126,11 +126,6 @@ def _weighted_kappa(tables: Floats) -> Floats:
     return 1 - (tables * apart).sum(axis=(1, 2)) * tables.sum(axis=(1, 2)) / by_chance
 
 
-def _majority(held: OutOfFold) -> Measured:
-    commonest = np.bincount(held.y.astype(np.int64), held.weight).argmax()
-    return Measured.normal(*mean_of(1.0 * (held.y[None] == commonest), held), 0, 1)
-
-
 AUC = replace(
     probabilities.AUC,
     measure=lambda held: auc_of(held, pairs_in(held)),
@@ -148,7 +143,6 @@ BALANCED_ACCURACY = Metric(
     scale="logit",
     measure=partial(_of_confusion, _balanced_accuracy),
 )
-MAJORITY_ACCURACY = replace(calls.MAJORITY_ACCURACY, measure=_majority)
 WEIGHTED_KAPPA = Metric(
     key="weighted_kappa",
     label="Weighted kappa",

@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 from prodroma.arrays import Ints
 from prodroma.cohort.describe import hidden_cells
 from prodroma.cohort.grouping import SMALL_COUNT
-from prodroma.disclosure import Maskable
+from prodroma.disclosure import Frozen
 from prodroma.stats.estimate import Z95, Estimate
 from prodroma.stats.meta_analysis import random_effects
 from prodroma.validation.dataset import Dataset
@@ -42,7 +42,7 @@ _SCALES: dict[str, tuple[_Function, _Function, _Function]] = {
 }
 
 
-class Site(Maskable):
+class Site(Frozen):
     """One that cannot be scored has a `reason` in place of figures."""
 
     name: str

@@ -4,12 +4,12 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from prodroma.api.asking import Survey
 from prodroma.api.trial import ANALYSES
 from prodroma.cohort.dictionary import variables
 from prodroma.errors import ProdromaError
 from prodroma.models.outcome_words import outcome_words, population_words
 from prodroma.study.recipe import load_recipe, recipe_names
+from prodroma.study.survey import Survey
 from prodroma.web import building
 from prodroma.web.refusals import Control, Problem, problem_of, reading_controls
 from prodroma.web.rendering import go_to, page, root_of

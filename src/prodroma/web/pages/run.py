@@ -6,10 +6,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
-from prodroma.api.comparing import Finished, compare_runs
 from prodroma.errors import ProdromaError
 from prodroma.report.sections import accuracy
 from prodroma.report.sections.answer import all_notes, answer
+from prodroma.study.held_out import Finished, compare_runs
 from prodroma.study.request import STUDY
 from prodroma.study.results import Results
 from prodroma.web import uploads

@@ -1,4 +1,4 @@
-"""Two finished runs on one cohort, compared on their held-out predictions."""
+"""Every repeat's held-out predictions as a table, and two finished runs compared on theirs."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +8,50 @@ import pandas as pd
 
 from prodroma.arrays import Floats
 from prodroma.errors import StudyError
-from prodroma.report.held_out import HELD_OUT
+from prodroma.files import PRIVATE
 from prodroma.stats.estimate import Estimate
 from prodroma.study.comparisons import on_shared_people
+from prodroma.study.outputs import Outputs
 from prodroma.study.results import Analysis, Results
 from prodroma.validation.out_of_fold import INFLATION, OutOfFold
+
+HELD_OUT = f"{PRIVATE}/held_out.csv"
+
+
+def _rows(outputs: Outputs, analysis: Analysis) -> pd.DataFrame:
+    held = outputs.held_out[analysis.name]
+    shape = held.predictions.shape
+    columns = {
+        str(outputs.who.name): outputs.who.to_numpy()[held.people],
+        "analysis": np.array(analysis.name, dtype=object),
+        "repeat": np.arange(shape[0])[:, None] + 1,
+        "fold": held.groups + 1,
+        "outcome": held.y,
+        "weight": held.weight,
+        "prediction": held.predictions,
+        "partner_prediction": held.partners,
+        "rank": held.ranks,
+    }
+    columns |= analysis.held_out_columns(held)
+    if held.sites is not None:
+        columns["site"] = np.array([*held.site_names, None], dtype=object)[held.sites]
+    return pd.DataFrame(
+        {
+            name: np.broadcast_to(values, shape).ravel()
+            for name, values in columns.items()
+            if values is not None
+        }
+    )
+
+
+def held_out_table(outputs: Outputs) -> pd.DataFrame:
+    """A row for each analysis, repeat and person, from which anyone can recompute the figures.
+
+    A pooled analysis repeats its strata's rows.
+    """
+    results = outputs.results
+    table = pd.concat([_rows(outputs, a) for a in results.done if a.name in outputs.held_out])
+    return table.assign(simulated="yes") if results.simulated else table
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from prodroma.cohort.amyloid import AmyloidRule, AmyloidSource
-from prodroma.cohort.cohort import Cohort
+from prodroma.cohort.amyloid import AmyloidSource
 from prodroma.cohort.dictionary import facts
 from prodroma.cohort.inspection import Inspection, inspect_cohort
 from prodroma.cohort.marker_spread import Spread, spread_of
 from prodroma.cohort.opening import Reading
-from prodroma.cohort.reading import read_store
 from prodroma.cohort.tables.discovery import Data, as_list
 from prodroma.config import check
 from prodroma.errors import ProdromaError
@@ -30,9 +28,7 @@ class Survey:
 
     def __init__(self, data: Data, keys: Mapping[str, Any]) -> None:
         reading = check(Reading, keys, "The options")
-        inputs = reading.open_inputs(data)
-        store = read_store(inputs, reading.columns)
-        self._cohort = Cohort(inputs, store, reading.amyloid or AmyloidRule())
+        self._cohort = reading.open_cohort(data)
         self.inspection: Inspection = inspect_cohort(self._cohort)
         others = [header for table in self.inspection.tables for header in table.other_columns]
         own = [name for name in reading.columns if name.startswith("own_")]
