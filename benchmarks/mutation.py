@@ -30,6 +30,8 @@ from timing import ROOT, print_heading, print_row
 TESTS = [
     "tests/reported",
     "tests/stats",
+    "tests/outcomes",
+    "tests/study/test_unequal_follow_up.py",
     "tests/models/test_intervals.py",
     "tests/study/test_added_value.py",
     "tests/study/test_terms_against_r.py",

@@ -163,7 +163,8 @@ def test_each_class_has_its_row_and_each_pair_its_auc():
 def test_calibration_has_bins_of_twenty_five_people_or_more(n, bins):
     held = OutOfFold.fixed(np.arange(n), np.arange(n) * 1.0, -1.0 * np.arange(n), np.empty(0))
     found = calibration(held, observed_mean)
-    assert len(found) == bins and found[0].predicted == -found[0].observed.estimate < -n / 2
+    assert len(found) == bins and found[0].predicted < -n / 2
+    assert_allclose(found[0].observed.estimate, -found[0].predicted)
 
 
 def test_a_saved_cutoff_keeps_its_rates_and_its_curve():
@@ -227,9 +228,10 @@ def test_a_frozen_models_prescreening_cutoff_comes_from_the_other_nine_tenths():
         found = BINARY.evaluate(held, None, asked, [{}]).cost
         assert found == cost_curve(held, costs, np.array(cutoffs))
     passing = [
-        np.average((p.cutoff <= RISK).mean(axis=0), weights=WEIGHT * Y) for p in found.points
+        np.average((cutoff <= RISK).mean(axis=0), weights=WEIGHT * Y)
+        for cutoff in found.points[-1].cutoff + np.array([0, 0.01])
     ]
-    assert 10 <= Y.sum() * passing[-1] < 11
+    assert passing[1] < 10 / Y.sum() <= passing[0]
 
 
 def test_nothing_is_saved_without_a_prescreen_a_price_or_a_positive_who_passes():

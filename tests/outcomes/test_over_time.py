@@ -65,12 +65,15 @@ def test_each_horizon_and_third_has_kaplan_meiers_risk():
         curve = SurvfuncRight(time, event)
         free = np.append(1, curve.surv_prob)[np.searchsorted(curve.surv_times, line.years)]
         assert_allclose([each.estimate for each in line.values], 1 - free)
-    # Before the first event, the limit is Wilson's for none among them.
-    none = sm.stats.proportion_confint(0, 20, method="wilson")[1]
-    assert [each.high for each in figures.risk_groups[0].values[:2]] == pytest.approx([0, none])
     for people, lines in ((30, 3), (29, 2)):
         few = KIND.evaluate(held_out(TIME, EVENT, people), timed(TIME, EVENT), asked(1.0), ())
         assert len(few.risk_groups) == lines
+
+
+def test_before_the_first_event_the_limit_is_wilsons_for_none():
+    found = survival._observed(held_out(TIME, EVENT), timed(TIME, EVENT), np.array([0, 1e-9]), X)
+    none = sm.stats.proportion_confint(0, N, method="wilson")[1]
+    assert_allclose([astuple(each) for each in found], [[0, 0, 0], [0, 0, none]])
 
 
 def test_between_visits_the_observed_risk_is_refitted_on_the_held_out_risk():
