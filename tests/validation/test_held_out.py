@@ -27,7 +27,7 @@ from prodroma.validation.metrics.probabilities import AUC, BRIER
 from prodroma.validation.out_of_fold import OutOfFold
 from prodroma.validation.procedure import Procedure
 from prodroma.validation.schemes.base import Splits
-from prodroma.validation.weights import DropoutWeights, Remembered, WorseningWeights
+from prodroma.validation.weights import DropoutWeights, WorseningWeights
 
 RNG, N = np.random.default_rng(0), 60
 X, WEIGHT = RNG.normal(size=(2, N)), RNG.uniform(0.4, 3, N)
@@ -171,14 +171,6 @@ def test_worsening_weights_give_each_state_its_share_by_the_illness_death_model(
     groups = np.array([worse, dead, dropout.observed & ~worse & ~dead])[:, rows]
     assert_allclose(groups @ weights / rows.size, [*shares, 1 - shares.sum()])
     assert np.ptp((weights / dropout(rows))[groups[2]]) < 1e-12
-
-
-def test_remembered_weights_are_computed_once_for_each_set_of_rows():
-    asked = []
-    weights = Remembered(lambda rows: asked.append(rows) or WEIGHT[rows])
-    for rows in ([1, 2], [1, 3], [1, 2]):
-        assert_array_equal(weights(np.array(rows)), WEIGHT[rows])
-    assert len(asked) == 2
 
 
 HAZARDS = Hazards(

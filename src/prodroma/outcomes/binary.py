@@ -9,10 +9,8 @@ from scipy.special import expit
 
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.cohort.cohort import Cohort
-from prodroma.disclosure import Frozen
 from prodroma.expressions.values import Values
 from prodroma.learners.base import Sample
-from prodroma.learners.regression import Regression
 from prodroma.outcomes.attendance import refuse_lost_diagnoses
 from prodroma.outcomes.base import Asked, Fit, Outcome, OutcomeKind
 from prodroma.outcomes.calibration import calibration, observed_share
@@ -34,8 +32,9 @@ from prodroma.outcomes.reference import (
     with_logarithms,
 )
 from prodroma.outcomes.results import Figures, SampleSize
+from prodroma.outcomes.steps import Step, logistic_steps
 from prodroma.outcomes.unequal_follow_up import refuse_unequal_follow_up
-from prodroma.stats import roc, sample_size
+from prodroma.stats import sample_size
 from prodroma.stats.calibration import log_odds
 from prodroma.stats.confusion import binomial_p, mcnemar_p
 from prodroma.stats.estimate import Z95, Estimate
@@ -43,85 +42,11 @@ from prodroma.stats.logistic import fit_logistic
 from prodroma.stats.observed import group_rates
 from prodroma.stats.pooling import Regressed
 from prodroma.stats.posterior import misfit_variance
-from prodroma.validation.cross_validation import fold_arguments, gather
 from prodroma.validation.dataset import Dataset
-from prodroma.validation.fold import Fold
 from prodroma.validation.metrics import calls, numbers, probabilities
 from prodroma.validation.metrics.base import Performance, reported_by
-from prodroma.validation.metrics.probabilities import AUC
 from prodroma.validation.out_of_fold import OutOfFold
-from prodroma.validation.preparation import Imputer
 from prodroma.validation.procedure import Procedure
-from prodroma.validation.schemes.kfold import repeated_folds
-from prodroma.validation.selection import forward_order
-from prodroma.validation.training import validate_fold
-from prodroma.validation.weights import Remembered
-
-MOST_STEPS = 40
-_PLAIN = Procedure((Regression(),), impute="mean")
-
-
-class Step(Frozen):
-    """A logistic model of this predictor, alone or with all before it. `p` tests its AUC gain."""
-
-    predictor: str
-    aic: float
-    auc: Estimate
-    p: float | None = None
-    apparent_auc: Estimate | None = None
-
-
-def _logistic_steps(fit: Fit, seed: int, apparent: bool) -> tuple[list[Step], list[Step]]:
-    """The kept predictors added in order of AIC, and every candidate alone."""
-    if not (fit.learner == "glm" and fit.pipeline.linear and 0 < fit.predictors.size <= MOST_STEPS):
-        return [], []
-    data = replace(fit.data, weightings=tuple(map(Remembered, fit.data.weightings)))
-    imputing, nobody = replace(_PLAIN, impute=fit.procedure.impute), np.empty(0, np.int64)
-    fold = Fold.outer(imputing, data, nobody, seed)
-    splits = fit.splits if fit.splits.partners is None else repeated_folds(data, 5, 10, seed)
-    folds = [call[2:4] for call in fold_arguments(_PLAIN, data, splits, seed)]
-    # Each training set's imputer is fitted once, and cut down to the predictors of each step.
-    known = np.flatnonzero(data.known)
-    imputers = [
-        Imputer.fit(data.x, np.setdiff1d(known, test)) if fold.preparation.imputer else None
-        for test, _ in folds
-    ]
-
-    def held_out(columns: Ints, can_impute: bool) -> OutOfFold:
-        own, results = data.with_columns(columns), []
-        for imputer, (test, its_seed) in zip(imputers, folds, strict=True):
-            filled = own
-            if imputer and can_impute and own.has_gaps:
-                filled = replace(own, x=imputer.restricted(columns).fill(own.x, compiled=True))
-            results.append(validate_fold(_PLAIN, filled, test, its_seed))
-        return gather(_PLAIN, own, splits, results, np.arange(own.y.size)).known
-
-    def step(predictors: Ints, before: OutOfFold | None) -> tuple[Step, OutOfFold]:
-        columns = np.flatnonzero(np.isin(data.predictor_of, predictors))
-        held = held_out(columns, can_impute=predictors.size > 1)
-        whole = Fold.outer(imputing, data.with_columns(columns), nobody, seed)
-        x, y = whole.x_train, whole.whole.y
-        model = fit_logistic(x, y, fold.weight)
-        row = Step(
-            predictor=fit.labels[predictors[-1]],
-            aic=model.aic,
-            auc=AUC.estimate(held),
-            p=AUC.compare(held, before)[1] if before else None,
-            apparent_auc=roc.delong(y == 1, model.coefficients[1:] @ x) if apparent else None,
-        )
-        return row, held
-
-    columns = fit.columns
-    order, _ = forward_order(
-        data.sample(fold.x_train[columns], fold.train, fold.weight), fold.data.predictor_of[columns]
-    )
-    added, before = [], None
-    for size in range(1, order.size + 1):
-        row, before = step(order[:size], before)
-        added.append(row)
-    candidates = np.unique(fold.data.predictor_of[fold.usable])
-    alone = candidates if candidates.size <= MOST_STEPS else order
-    return added, [step(np.array([predictor]), None)[0] for predictor in alone]
 
 
 class BinaryFigures(Figures):
@@ -254,7 +179,7 @@ class Binary(OutcomeKind):
             r2 = sample_size.cox_snell_from_auc(min(auc, 0.97), share)
             needed = SampleSize.of(size, sample_size.size_for_binary(size, share, r2))
         notes = separation_notes(fit, fit.data.y == 1, auc, "Firth's correction")
-        steps, alone = _logistic_steps(fit, asked.seed, asked.as_published)
+        steps, alone = logistic_steps(fit, asked.seed, asked.as_published)
         return BinaryFigures(
             sample_size=needed,
             separated=bool(notes),

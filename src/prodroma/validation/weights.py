@@ -1,7 +1,6 @@
 """Ways to weight training rows. Each looks only at the rows that it is given."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -101,16 +100,3 @@ class WorseningWeights:
             if group.any():
                 weight[group] *= share * rows.size / weight[group].sum()
         return weight
-
-
-@dataclass(frozen=True)
-class Remembered:
-    """For many small models on the same folds, whose weights cost more than they do."""
-
-    weighting: Callable[[Ints], Floats]
-    found: dict[bytes, Floats] = field(default_factory=dict)
-
-    def __call__(self, rows: Ints) -> Floats:
-        if (key := rows.tobytes()) not in self.found:
-            self.found[key] = self.weighting(rows)
-        return self.found[key]

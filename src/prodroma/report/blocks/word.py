@@ -63,7 +63,7 @@ def _widths(rows: Sequence[Sequence[str]]) -> tuple[list[int], bool]:
         lengths = [BOLD * len(word) for word in heading.split()]
         lengths += map(len, _UNBROKEN.findall("\n".join(cells)))
         least.append(min(max(lengths, default=1), WIDEST_COLUMN) + PADDING)
-        most.append(max(min(max(map(len, cells)), WIDEST_COLUMN) + PADDING, least[-1]))
+        most.append(max(min(max(map(len, cells)), LINE) + PADDING, least[-1]))
     is_crowded = sum(least) > CROWDED * LINE
     line = SMALL_LINE if is_crowded else LINE
     # The first column names the rows, and is hard to read a word to a line.
