@@ -97,7 +97,9 @@ def _summary(sample: Floats, masks: bool) -> Summary:
         return Summary()
     quartiles: tuple[float, ...] | None = None
     if sample.size >= LEAST_FOR_QUARTILES or not masks:
-        exact = np.quantile(sample, [0.25, 0.5, 0.75]).tolist()
+        # As `np.quantile`, which takes five times as long.
+        places = np.arange(1, 4) * (sample.size - 1) / 4
+        exact = np.interp(places, np.arange(sample.size), np.sort(sample)).tolist()
         quartiles = tuple(float(f"{value:.3g}") if masks else value for value in exact)
     sd = float(sample.std(ddof=1)) if sample.size > 1 else None
     return Summary(float(sample.mean()), sd, quartiles=quartiles)
@@ -105,7 +107,8 @@ def _summary(sample: Floats, masks: bool) -> Summary:
 
 def _is_skewed(sample: Floats) -> bool:
     centred = sample - sample.mean()
-    return bool(abs((centred**3).mean()) > MOST_SKEWNESS * (centred**2).mean() ** 1.5 > 0)
+    squares = centred**2
+    return bool(abs(squares @ centred) / sample.size > MOST_SKEWNESS * squares.mean() ** 1.5 > 0)
 
 
 def describe(

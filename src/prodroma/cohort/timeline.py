@@ -73,8 +73,12 @@ def _attach(
     visits: pd.DataFrame, rows: pd.DataFrame, taken: Ints, anchor: bool
 ) -> tuple[pd.DataFrame, Ints]:
     """Give rows that have only a clock the nearest free visit, or else a new one."""
-    group = rows.groupby(["person", "clock"], sort=False).ngroup().to_numpy()
-    distinct = rows.iloc[np.unique(group, return_index=True)[1]].reset_index(drop=True)
+    clock, clocks = pd.factorize(rows.clock.to_numpy())
+    group = pd.factorize(rows.person.to_numpy() * clocks.size + clock)[0]
+    is_first = np.diff(np.maximum.accumulate(group), prepend=-1) > 0
+    distinct = rows[is_first].reset_index(drop=True)
+    if visits.empty:
+        return distinct.assign(key=np.nan, anchor=anchor), group
     target = np.full(len(distinct), -1)
     if len(dated := visits.dropna(subset="clock")):
         near = pd.merge_asof(
@@ -100,6 +104,10 @@ def _attach(
 
 def _keyed_visits(records: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[Ints]]:
     """One visit for each person and label. Its clock is the first table's, screening last."""
+    if all(np.isnan(record.key.to_numpy()).all() for record in records):
+        none = {"person": np.int64, "key": float, "clock": float, "anchor": bool}
+        visits = pd.DataFrame({name: np.empty(0, kind) for name, kind in none.items()})
+        return visits, [np.full(len(record), -1) for record in records]
     joined = pd.concat(records, ignore_index=True)
     keyed = joined.dropna(subset="key").sort_values("screening", kind="stable")
     groups = keyed.groupby(["person", "key"], sort=False)
@@ -196,8 +204,10 @@ def build_timeline(
             table, place[loose] = _attach(
                 table, record.loc[loose, ["person", "clock"]], place, number == 0
             )
-    unseen = np.setdiff1d(np.arange(len(ids)), table.person)
-    table = pd.concat([table, pd.DataFrame({"person": unseen, "anchor": True})], ignore_index=True)
+    unseen = np.flatnonzero(np.bincount(table.person, minlength=len(ids)) == 0)
+    if unseen.size:
+        alone = pd.DataFrame({"person": unseen, "anchor": True})
+        table = pd.concat([table, alone], ignore_index=True)
 
     person, key, clock = (
         table.person.to_numpy(np.int64),

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import LinAlgError, block_diag, cho_factor, cho_solve
 from scipy.special import exprel
 
 from prodroma.arrays import Floats
@@ -169,6 +168,9 @@ class IllnessDeath:
         return crude
 
     def _penalty(self, ridge: float) -> Floats:
+        # A command that only predicts need not load this.
+        from scipy.linalg import block_diag
+
         pieces, columns = np.eye(PIECES), np.eye(len(self.x))
         step = np.diff(pieces, axis=0) / STEP_SD
         bend = np.diff(pieces, 2, axis=0) / BEND_SD
@@ -288,7 +290,7 @@ class IllnessDeath:
                 curvature = _curvature(known + penalty, lost)
                 if curvature is None:
                     return None
-                step[free] = cho_solve(cho_factor(curvature[np.ix_(free, free)]), gradient[free])
+                step[free] = np.linalg.solve(curvature[np.ix_(free, free)], gradient[free])
                 if step @ gradient < SETTLED:
                     covariance, self._reached = np.linalg.inv(curvature), here.parameters
                     found = (here.parameters, covariance, here.log_likelihood)
@@ -333,8 +335,8 @@ def _curvature(known: Floats, lost: Floats) -> Floats | None:
     """The observed information or, far from the maximum, the nearest that is positive definite."""
     for share in (1.0, 0.95, 0.8, 0.5, 0.0):
         try:
-            cho_factor(curvature := known - share * lost)
-        except (LinAlgError, ValueError):
+            np.linalg.cholesky(curvature := np.asarray_chkfinite(known - share * lost))
+        except (np.linalg.LinAlgError, ValueError):
             continue
         return curvature
     return None

@@ -60,8 +60,10 @@ def _reproduces_class(values: Values, x: Floats, positive: Flags) -> bool:
     sizes = np.bincount(positive, minlength=2)
     if sizes.min() < SMALL_COUNT:
         return False
-    levels, level = np.unique(x, return_inverse=True)
-    if values.kind == "category" or levels.size <= SMALL_COUNT:
+    ordered = np.sort(x)
+    n_levels = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
+    if values.kind == "category" or n_levels <= SMALL_COUNT:
+        levels, level = np.unique(x, return_inverse=True)
         shares = [
             np.bincount(level[positive == y], minlength=levels.size) / sizes[y] for y in (0, 1)
         ]
@@ -69,7 +71,9 @@ def _reproduces_class(values: Values, x: Floats, positive: Flags) -> bool:
             levels.size <= x.size / SMALL_COUNT
             and np.max(shares, axis=0).sum() / 2 >= COPY_AGREEMENT
         )
-    auc = (_ranks(x)[positive].mean() - (sizes[1] + 1) / 2) / sizes[0]
+    cases = np.sort(x[positive])
+    below, through = (ordered.searchsorted(cases, side).sum() for side in ("left", "right"))
+    auc = (below + through - sizes[1] ** 2) / (2 * sizes.prod())
     return bool(max(auc, 1 - auc) >= COPY_AUC)
 
 
@@ -112,10 +116,12 @@ def _identifies(cohort: Cohort, text: str, values: Values) -> bool:
     if keys & values.sources:
         return True
     seen = values.data[values.known]
+    if values.kind != "category" and (seen % 1).any():
+        return False
     distinct = np.unique(seen)
     if values.kind == "category":
         return distinct.size > max(seen.size / 2, 10)
-    if distinct.size < max(0.95 * seen.size, 10) or (distinct % 1).any():
+    if distinct.size < max(0.95 * seen.size, 10):
         return False
     return (
         fold_name(text) in map(fold_name, facts("keys")["ids"])

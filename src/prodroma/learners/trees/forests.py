@@ -7,7 +7,7 @@ import numpy as np
 from numpy import int64, uint64
 
 from prodroma.arrays import Floats, Ints
-from prodroma.compiled import kernel
+from prodroma.compiled import inlined, kernel
 from prodroma.compiled.arithmetic import below, branch_random, next_random
 from prodroma.learners.base import Count, Learner, Sample, Setting, Task
 from prodroma.learners.trees.bins import Bins
@@ -24,6 +24,17 @@ from prodroma.learners.trees.grow import (
 
 KEEP_TREES, PREDICT, SETTLE_VOTES, OUT_OF_BAG = range(4)
 RACING_TREES = 150
+# A vote is closed once the trees to come would overturn it less than once in a hundred times.
+# Its share is also a score, so it rests on at least as many trees as in a race.
+SURE, LEAST_VOTERS = 2.33, RACING_TREES // 2
+
+
+@inlined
+def _is_open(votes: float, voters: float, n_trees: int) -> bool:
+    """Hernández-Lobato, Martínez-Muñoz and Suárez (2009), IEEE Trans PAMI 31:364."""
+    lead, to_come = abs(2 * votes - voters), n_trees - voters
+    is_sure = voters >= LEAST_VOTERS and lead**2 * n_trees > SURE**2 * voters * to_come
+    return lead <= to_come and not is_sure
 
 
 @kernel
@@ -72,7 +83,7 @@ def _forest(
             if purpose == OUT_OF_BAG:
                 n_asked += counts[query] == 0
             elif purpose == SETTLE_VOTES:
-                n_asked += 2 * max(votes[query], voters[query] - votes[query]) <= n_trees
+                n_asked += _is_open(votes[query], voters[query], n_trees)
             else:
                 n_asked += 1
         if purpose == SETTLE_VOTES and n_asked == 0:

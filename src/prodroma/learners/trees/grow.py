@@ -81,15 +81,21 @@ def new_tree(n_columns: int, n_rows: int, n_queries: int) -> Tree:
         np.empty(n_nodes, np.int64),
         np.empty(n_rows + 1, np.uint32),
         np.empty(n_columns, np.int64),
-        np.zeros((MOST_BINS, 2)),
+        np.zeros((2 * MOST_BINS, 2)),
         np.empty((n_columns, 3)),
         np.empty(n_columns * MOST_BINS),
         np.empty(n_columns * MOST_BINS),
         np.zeros(n_columns * MOST_BINS, np.uint8),
         np.empty(n_columns + 1, np.int64),
         np.empty(n_columns),
-        np.zeros(MOST_BINS, np.uint8),
+        np.zeros(2 * MOST_BINS, np.uint8),
     )
+
+
+@inlined
+def _widened(low: float, high: float, value: float) -> tuple[float, float]:
+    """`min` and `max` would also look for NaN."""
+    return value if value < low else low, value if value > high else high
 
 
 @inlined
@@ -212,29 +218,52 @@ def grow(
                 state = next_random(state)
                 other = uint64(k + below(state, n_columns - k))
                 shuffled[k], shuffled[other] = shuffled[other], shuffled[k]
-            for k in range(n_tried):
+            # Columns are read two at once, since each sum must wait for the one before it.
+            for k in range(0, n_tried if rule == RANDOM_CUT else 0, 2):
+                last = min(k + 1, n_tried - 1)
+                column, other = uint64(shuffled[k]), uint64(shuffled[last])
+                low = other_low = np.inf
+                high = other_high = -np.inf
+                for i in range(start, end):
+                    low, high = _widened(low, high, x[column, rows[i]])
+                    other_low, other_high = _widened(other_low, other_high, x[other, rows[i]])
+                state = next_random(state)
+                drawn[k] = low + (high - low) * (below(state, UNLIMITED) / UNLIMITED)
+                state = next_random(state)
+                share = below(state, UNLIMITED) / UNLIMITED
+                drawn[last] = other_low + (other_high - other_low) * share if last > k else drawn[k]
+                low, other_low = drawn[k], drawn[last]
+                left_weight = left_total = other_weight = other_total = 0.0
+                for i in range(start, end):
+                    row = rows[i]
+                    goes_left = 1.0 * (x[column, row] <= low)
+                    other_left = 1.0 * (x[other, row] <= other_low)
+                    left_weight += goes_left * mass[row, 0]
+                    left_total += goes_left * mass[row, 1]
+                    other_weight += other_left * mass[row, 0]
+                    other_total += other_left * mass[row, 1]
+                left_weights[k], left_totals[k], first_cut[k] = left_weight, left_total, k
+                left_weights[last], left_totals[last] = other_weight, other_total
+                first_cut[last], n_cuts = last, uint64(last + 1)
+            for k in range(0 if rule == RANDOM_CUT else n_tried):
                 column, first_cut[k] = uint64(shuffled[k]), n_cuts
                 left_weight = left_total = 0.0
-                if rule == RANDOM_CUT:
-                    low, high = np.inf, -np.inf
+                half = uint64(k % 2 * MOST_BINS)
+                if k % 2 == 0 and k + 1 < n_tried:
+                    other = uint64(shuffled[k + 1])
                     for i in range(start, end):
-                        value = x[column, rows[i]]
-                        low, high = min(low, value), max(high, value)
-                    state = next_random(state)
-                    drawn[k] = low = low + (high - low) * (below(state, UNLIMITED) / UNLIMITED)
+                        row = uint64(rows[i])
+                        slot = uint64(codes[column, row])
+                        second = uint64(codes[other, row]) + uint64(MOST_BINS)
+                        add_pair(histogram, slot, mass, row)
+                        add_pair(histogram, second, mass, row)
+                        occupied[slot] = occupied[second] = 1
+                elif k % 2 == 0:
                     for i in range(start, end):
-                        row = rows[i]
-                        goes_left = 1.0 * (x[column, row] <= low)
-                        left_weight += goes_left * mass[row, 0]
-                        left_total += goes_left * mass[row, 1]
-                    left_weights[n_cuts], left_totals[n_cuts] = left_weight, left_total
-                    n_cuts += uint64(1)
-                    continue
-                for i in range(start, end):
-                    slot = uint64(codes[column, rows[i]])
-                    add_pair(histogram, slot, mass, uint64(rows[i]))
-                    occupied[slot] = 1
-                for word in range(uint64(n_words[column])):
+                        slot = uint64(codes[column, rows[i]])
+                        add_pair(histogram, slot, mass, uint64(rows[i]))
+                        occupied[slot] = 1
+                for word in range(half // uint64(64), half // uint64(64) + uint64(n_words[column])):
                     bits = take_flags(occupied, word)
                     while bits:
                         slot = uint64(64) * word + uint64(lowest_set_bit(bits))
@@ -243,7 +272,7 @@ def grow(
                         left_total += histogram[slot, 1]
                         histogram[slot, 0] = histogram[slot, 1] = 0.0
                         left_weights[n_cuts], left_totals[n_cuts] = left_weight, left_total
-                        cuts[n_cuts] = slot
+                        cuts[n_cuts] = slot - half
                         n_cuts += uint64(1)
             first_cut[n_tried] = n_cuts
 
