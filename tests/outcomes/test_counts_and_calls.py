@@ -12,12 +12,12 @@ from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
 from prodroma.expressions.values import Values
-from prodroma.outcomes import binary
 from prodroma.outcomes.base import Asked, Outcome
 from prodroma.outcomes.calibration import calibration, observed_mean
 from prodroma.outcomes.catalogue import KINDS
 from prodroma.outcomes.cutoffs import Curve, at_cutoffs, calls_of
 from prodroma.outcomes.prescreening import Costs, cheapest_rule, cost_curve, cutoffs_from_others
+from prodroma.outcomes.steps import logistic_steps
 from prodroma.stats import sample_size
 from prodroma.stats.cutoffs import CutoffRule
 from prodroma.stats.decision import cheapest_cutoff
@@ -300,10 +300,8 @@ def test_logistic_steps_come_in_order_of_aic_with_their_held_out_auc(fit_of):
 
 def test_each_step_imputes_from_its_own_predictors_alone(fit_of):
     x = np.array([np.where(np.arange(N) < 20, np.nan, X[1]), X[1] + X[2] / 2])
-    steps, alone = binary._logistic_steps(fit_of(x, Y), 0, False)
-    by_mean, alone_by_mean = binary._logistic_steps(
-        fit_of(x, Y, procedure={"impute": "mean"}), 0, False
-    )
+    steps, alone = logistic_steps(fit_of(x, Y), 0, False)
+    by_mean, alone_by_mean = logistic_steps(fit_of(x, Y, procedure={"impute": "mean"}), 0, False)
     assert alone == alone_by_mean and steps[0].apparent_auc is None
     assert steps[1].aic != by_mean[1].aic and steps[1].auc != by_mean[1].auc
 
@@ -311,7 +309,8 @@ def test_each_step_imputes_from_its_own_predictors_alone(fit_of):
 def test_steps_after_leave_one_out_are_by_five_folds_ten_times(fit_of, monkeypatch):
     fit, asked = fit_of(X[:1], Y), []
     monkeypatch.setattr(
-        binary, "repeated_folds", lambda *given: asked.append(given[1:3]) or fit.splits
+        "prodroma.outcomes.steps.repeated_folds",
+        lambda *given: asked.append(given[1:3]) or fit.splits,
     )
     leaving_one = replace(fit, splits=Splits(np.arange(N)[None], np.arange(N)[None]))
-    assert len(binary._logistic_steps(leaving_one, 0, False)[0]) == 1 and asked == [(5, 10)]
+    assert len(logistic_steps(leaving_one, 0, False)[0]) == 1 and asked == [(5, 10)]
