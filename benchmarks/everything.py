@@ -1,9 +1,11 @@
 """Every command, its Python twin and every web route, at a usual size and at ten times it.
 
-A command is a fresh process, start-up included, and so is its peer. A twin is called in a process
-that has already called it once. All data is simulated.
+Times are CPU seconds on one core, but for the web's. A command is a fresh process, start-up
+included, and so is its peer. A twin is called in a process that has already called it. Whatever
+grows faster than its job is marked with an exclamation mark. All data is simulated.
 
-python benchmarks/everything.py [commands] [peers] [others] [first] [web] [mri]
+python benchmarks/everything.py [commands] [twins] [peers] [trials] [downloads] [others] [first]
+    [web] [mri]
 """
 
 import compileall
@@ -12,20 +14,21 @@ import os
 import shlex
 import sys
 import tempfile
-import time
 from contextlib import chdir, redirect_stderr
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from subprocess import DEVNULL
 
 import numpy as np
 import pandas as pd
+from routes import POWER, time_routes
 
 import prodroma
+from prodroma.trials.analyses.catalogue import ANALYSES
 
 import timing
-from timing import ROOT, measure, print_heading, print_row
-from web import Inputs
+from timing import ROOT, cpu_seconds, measure, print_heading, print_row
 
 SEED = 2027
 # People, predictors and visits.
@@ -37,7 +40,9 @@ SIZES = {
 }
 TRIAL = {"endpoint": "cdr_sb", "visits": [0, 1, 2]}
 BY_SITE, TERMS = {"scheme": "leave_site_out"}, "spline(age) * sex"
-POWER = {"slope": 0.5, "slope_variance": 0.1, "residual_variance": 0.2, "slowing": 0.25}
+ONSET, DEATH = "time_to(cdr_sb >= 7)", "fate == 'dead'"
+# Time may grow by this much more than the job before a row is marked.
+LEEWAY = 1.2
 # The jobs that peers.py does with pandas and scikit-learn.
 PEERS = {"inspect": "inspect", "fit, logistic": "fit", "predict": "predict", "validate": "validate"}
 
@@ -61,12 +66,22 @@ def cohort(people, predictors, visits):
     score = rng.normal(4, 1, people).repeat(visits) + slope.repeat(visits) * years
     noisy = (score + rng.normal(0, 0.6, years.size)).clip(0, 18).round(1)
     table = table.assign(years=years, age=table["age"] + years, cdr_sb=noisy)
-    return table[years <= rng.exponential(12, people).repeat(visits)], list(base)
+    stays = rng.exponential(12, people).repeat(visits)
+    table["fate"] = np.where((stays < 5) & (table["id"] % 2 == 0), "dead", "alive")
+    return table[years <= stays], list(base)
+
+
+def write_cohort(shape):
+    table, names = cohort(*shape)
+    table.to_csv("cohort.csv", index=False)
+    table.query("years == 0").to_csv("new.csv", index=False)
+    return names
 
 
 def jobs(names):
     """Each title, with its command and its twin."""
-    listed, quiet = "--predictors " + ",".join(names), {"predictors": names, "progress": False}
+    listed = "--jobs 1 --predictors " + ",".join(names)
+    quiet = {"predictors": names, "progress": False, "jobs": 1}
     data, with_terms = "cohort.csv", quiet | {"predictors": [*names, TERMS]}
     trial = "--set trial.endpoint=cdr_sb --set trial.visits=[0,1,2]"
     return {
@@ -76,8 +91,8 @@ def jobs(names):
             lambda: prodroma.init("palmqvist-2019", data, predictors=names, force=True),
         ),
         "run": (
-            "run study.toml -o paper",
-            lambda: prodroma.run("study.toml", "paper", progress=False),
+            "run study.toml -o paper --jobs 1",
+            lambda: prodroma.run("study.toml", "paper", progress=False, jobs=1),
         ),
         "fit, logistic": (
             f"fit {data} --outcome amyloid {listed} --learners glm -o glm",
@@ -91,9 +106,13 @@ def jobs(names):
             f"fit {data} --outcome 'change(cdr_sb, 2)' {listed} {trial} -o change",
             lambda: prodroma.fit(data, "change(cdr_sb, 2)", trial=TRIAL, output="change", **quiet),
         ),
-        "fit, time to an event": (
-            f"fit {data} --outcome 'time_to(cdr_sb >= 7)' {listed} -o event",
-            lambda: prodroma.fit(data, "time_to(cdr_sb >= 7)", output="event", **quiet),
+        "fit, an onset between visits": (
+            f"fit {data} --outcome '{ONSET}' {listed} -o event",
+            lambda: prodroma.fit(data, ONSET, output="event", **quiet),
+        ),
+        "fit, the same with death competing": (
+            f"fit {data} --outcome '{ONSET}' {listed} --set \"death={DEATH}\" -o death",
+            lambda: prodroma.fit(data, ONSET, death=DEATH, output="death", **quiet),
         ),
         "fit, three classes": (
             f"fit {data} --outcome 'classes(pace)' {listed} -o classes",
@@ -128,16 +147,17 @@ def jobs(names):
     }
 
 
+def quietly(twin):
+    with redirect_stderr(StringIO()):
+        return cpu_seconds(twin)[0]
+
+
 def cells(command, twin=None, peer=None):
-    seconds, megabytes = measure(timing.prodroma(*shlex.split(command)), stderr=DEVNULL)
-    found = [f"{seconds:.2f}", round(megabytes), "", ""]
-    if twin:
-        started = time.perf_counter()
-        with redirect_stderr(StringIO()):
-            twin()
-        found[2] = f"{time.perf_counter() - started:.3g}"
+    seconds, megabytes = measure(timing.prodroma(*shlex.split(command)), True, stderr=DEVNULL)
+    found = [f"{seconds:.2f}", round(megabytes), f"{quietly(twin):.3g}" if twin else "", ""]
     if peer:
-        found[3] = f"{measure([sys.executable, ROOT / 'benchmarks' / 'peers.py', peer])[0]:.2f}"
+        script = ROOT / "benchmarks" / "peers.py"
+        found[3] = f"{measure([sys.executable, script, peer], True)[0]:.2f}"
     return found
 
 
@@ -145,37 +165,75 @@ def heading(first):
     print_heading(first, "Command, s", "Peak MB", "Python, s", "Peer, s")
 
 
+def print_growth(title, usual, *tenfold):
+    marks = (" !" if seconds > 10 * LEEWAY * usual else "" for seconds in tenfold)
+    print_row(title, usual, *(f"{s:.3g}{mark}" for s, mark in zip(tenfold, marks, strict=True)))
+
+
 def commands():
-    prodroma.demo("progression", "warm")
-    prodroma.demo("trial", "warm-trial")
+    """Run `twins` first where the kernels may not be compiled."""
+    heading("The usual cohort")
+    for title, (command, _) in jobs(write_cohort(SIZES["usual"])).items():
+        print_row(title, *cells(command, None, PEERS.get(title)))
+
+
+def twins():
+    work = {}
     for size, shape in SIZES.items():
-        table, names = cohort(*shape)
         Path(size).mkdir()
         with chdir(size):
-            table.to_csv("cohort.csv", index=False)
-            table.query("years == 0").to_csv("new.csv", index=False)
-            heading(f"{shape[0]:,} people, {shape[1]} predictors, {shape[2]} visits")
-            for title, (command, twin) in jobs(names).items():
-                print_row(title, *cells(command, twin, PEERS.get(title)))
+            work[size] = jobs(write_cohort(shape))
+    print_heading("Python, s", "Usual", *(f"Ten times the {size}" for size in list(SIZES)[1:]))
+    for title in work["usual"]:
+        seconds = []
+        for size in ["usual", *SIZES]:
+            with chdir(size):
+                seconds.append(quietly(work[size][title][1]))
+        print_growth(title, *seconds[1:])
 
 
 def peers():
     """The commands that have a peer, on the usual cohort. The first round may compile."""
-    table, names = cohort(*SIZES["usual"])
-    table.to_csv("cohort.csv", index=False)
-    table.query("years == 0").to_csv("new.csv", index=False)
+    work = jobs(write_cohort(SIZES["usual"]))
     heading("Beside peers.py, best of three")
     for title, peer in PEERS.items():
-        tries = [cells(*jobs(names)[title], peer) for _ in range(3)]
-        print_row(title, *(min(column, key=float) for column in zip(*tries, strict=True)))
+        tries = [cells(work[title][0], None, peer) for _ in range(3)]
+        seconds, megabytes, _, theirs = zip(*tries, strict=True)
+        print_row(title, min(seconds, key=float), min(megabytes), "", min(theirs, key=float))
+
+
+def trials():
+    """Each analysis is sized with two looks, and the size is checked by simulation."""
+
+    def seconds(analysis, count, visits):
+        course = POWER | {"intercept_variance": 1.0}
+        figures = {"event_risk": 0.4, "slowing": 0.25} if analysis == "logrank" else course
+        figures |= {"visits": np.linspace(0, 2, visits).tolist(), "looks": [0.5, 0.75]}
+        return quietly(lambda: prodroma.power(analysis=analysis, trials=count, **figures))
+
+    print_heading("power, s", "200 trials, 4 visits", "2,000 trials", "40 visits")
+    for analysis in ANALYSES:
+        sizes = [(200, 4), (200, 4), (2000, 4), (200, 40)]
+        print_growth(analysis, *[seconds(analysis, *size) for size in sizes][1:])
+
+
+def downloads():
+    print_heading("inspect, s", "700 people", "7,000 people")
+    for layout in ("adni", "a4", "nacc", "adnimerge"):
+        paths = {
+            n: f"{layout}-{n}{'' if layout in ('adni', 'a4') else '.csv'}" for n in (700, 7000)
+        }
+        for n, path in paths.items():
+            prodroma.simulate(n, path, layout=layout, seed=SEED)
+        reads = (partial(prodroma.inspect, paths[n]) for n in (700, 700, 7000))
+        print_growth(layout, *list(map(quietly, reads))[1:])
 
 
 def others():
     heading("Other sizes")
-    table, names = cohort(*SIZES["usual"])
-    table.to_csv("cohort.csv", index=False)
-    cells(*jobs(names)["fit, logistic"], "fit")
-    people = table.query("years == 0")[names].dropna()
+    names = write_cohort(SIZES["usual"])
+    cells(jobs(names)["fit, logistic"][0], None, "fit")
+    people = pd.read_csv("new.csv")[names].dropna()
     for n in (1, 1_000_000):
         many = people.sample(n, replace=True, random_state=SEED)
         many.set_axis(range(n)).to_csv("new.csv", index_label="id")
@@ -203,7 +261,7 @@ def first():
     print_heading("With no kernel compiled", "Command, s", "Peak MB")
     for name in ("amyloid", "trial"):
         fresh = os.environ | {"NUMBA_CACHE_DIR": str(Path(f"kernels-{name}").absolute())}
-        seconds, megabytes = measure(timing.prodroma("demo", name), env=fresh, stderr=DEVNULL)
+        seconds, megabytes = measure(timing.prodroma("demo", name), True, env=fresh, stderr=DEVNULL)
         print_row(f"demo {name}", seconds, round(megabytes))
 
 
@@ -235,97 +293,16 @@ def mri():
             )
 
 
-def routes(client, shape):
-    """The milliseconds of each route, on a cohort of this size."""
-    table, names = cohort(*shape)
-    upload, found = ("cohort.csv", table.to_csv(index=False).encode()), {}
-
-    def ask(title, method, path, **request):
-        started = time.perf_counter()
-        reply = client.request(method, path, **request)
-        found[f"{method} {title}"] = 1000 * (time.perf_counter() - started)
-        assert reply.status_code < 400, reply.text
-        return reply
-
-    def each(method, prefix, shown, endings, **request):
-        for ending in endings:
-            ask(shown + ending, method, prefix + ending, **request)
-
-    other = ask("/studies", "POST", "/studies", files={"files": upload}).headers["location"]
-    each("POST", other, "/studies/…", ["/delete"])
-    ask("/studies/example", "POST", "/studies/example")
-    for shelf, name in (("/calculator", "model.toml"), ("/blood-tests", "blood-test.toml")):
-        file = (name, (ROOT / "tests" / "stored" / "format-1" / "typed" / name).read_bytes())
-        kept = ask(shelf, "POST", shelf, files={"file": file}).headers["location"][-16:]
-        ask(f"{shelf}/…/delete", "POST", f"{shelf}/{kept}/delete")
-    study = ask("/api/studies", "POST", "/api/studies", files={"files": upload}).json()["id"]
-    page, api = (f"/studies/{study}", "/studies/…"), (f"/api/studies/{study}", "/api/studies/…")
-    each("GET", *api, ["/inspection"])
-    each("GET", *page, ["", "/design"])
-    each("POST", *page, [""], data={"column": "x1", "holds": "other"})
-    each("POST", *page, ["/design"], data={"outcome": "amyloid", "predictors": names})
-    each("POST", *api, ["/cancel"])
-    started = time.perf_counter()
-    each("POST", *api, ["/run"], json={"keys": {"outcome": "amyloid", "predictors": names}})
-    while ask(api[1], "GET", api[0]).json()["state"] == "running":
-        time.sleep(0.1)
-    found["That run, to its end"] = 1000 * (time.perf_counter() - started)
-    each("GET", *page, ["/runs", "/runs/1", "/runs/1/report", "/runs/1/results.zip"])
-    each("GET", *api, ["/results"])
-    each(
-        "GET",
-        "",
-        "",
-        [
-            "/",
-            "/calculator",
-            "/studies",
-            "/planner",
-            "/docs",
-            "/api/models",
-            "/api/studies",
-            "/api/blood-tests",
-        ],
-    )
-    model, form = (
-        (f"/api/models/{study}-0", "/api/models/…"),
-        (f"/calculator/{study}-0", "/calculator/…"),
-    )
-    asked = {q["name"]: 0.5 for q in ask(model[1], "GET", model[0]).json()["questions"]}
-    each("POST", *model, ["/calculate"], json={"values": asked})
-    each("POST", *model, ["/predict"], files={"file": upload})
-    each("GET", *form, [""])
-    each("POST", *form, [""], data={f"value:{name}": value for name, value in asked.items()})
-    each("POST", *form, ["/batch"], files={"file": upload})
-    each("POST", "", "", ["/"], data={"age": 72, "stage": "mci"})
-    each("POST", "", "", ["/api/risk"], json={"age": 72, "stage": "mci"})
-    each("POST", "", "", ["/api/power"], json=POWER | {"visits": [0, 1, 2]})
-    each("POST", "", "", ["/api/plan"], json={})
-    each("GET", "", "", ["/planner/design.csv"], params=Inputs(client.get("/planner").text).values)
-    each("DELETE", *api, [""])
-    return found
-
-
 def web():
-    sys.path.append(str(ROOT / "tests"))
-    from serving import serving
-
-    columns = []
-    for size, shape in SIZES.items():
-        with serving(".", "--no-browser", "--workspace", size) as server, server.client() as client:
-            found = routes(client, shape)
-            status = Path(f"/proc/{server.process.pid}/status").read_text()
-        peak = int(status.partition("VmHWM:")[2].split()[0]) / 1024
-        columns.append(found | {"The server's peak MB": peak})
-    print_heading("Route, ms, asked once of a new server", *SIZES)
-    for title in columns[0]:
-        print_row(title, *(f"{column[title]:,.0f}" for column in columns))
+    time_routes({size: cohort(*shape) for size, shape in SIZES.items()})
 
 
 if __name__ == "__main__":
     # An installed package has its bytecode.
     compileall.compile_dir(Path(prodroma.__file__).parent, quiet=1)
-    parts = {each.__name__: each for each in (commands, peers, others, first, web, mri)}
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        for name in sys.argv[1:] or parts:
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    every = (twins, commands, peers, trials, downloads, others, first, web, mri)
+    parts = {each.__name__: each for each in every}
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
             parts[name]()

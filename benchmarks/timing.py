@@ -16,7 +16,8 @@ LAUNCHER = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxrss)
 """
 
 
@@ -31,12 +32,12 @@ def cpu_seconds(work, repeats=1):
     return best, result
 
 
-def measure(command, **options):
-    """Wall seconds and peak megabytes of the largest process, for a command run afresh."""
+def measure(command, of_cpu=False, **options):
+    """Wall or CPU seconds, and peak megabytes of the largest process, for a command run afresh."""
     launch = [sys.executable, "-S", "-c", LAUNCHER, *command]
     said = subprocess.run(launch, stdout=subprocess.PIPE, check=True, **options).stdout
-    seconds, kilobytes = map(float, said.split())
-    return seconds, kilobytes / 1024
+    wall, cpu, kilobytes = map(float, said.split())
+    return cpu if of_cpu else wall, kilobytes / 1024
 
 
 def prodroma(*arguments):

@@ -51,12 +51,12 @@ if __name__ == "__main__":
             "prodroma inspect": ["-m", "prodroma", "inspect"],
         }
         found = {
-            name: min(measure([sys.executable, *c, path]) for _ in range(3))
+            name: min(measure([sys.executable, *c, path], of_cpu=True) for _ in range(3))
             for name, c in commands.items()
         }
         print_heading(
             f"{path.stat().st_size >> 20} MB",
-            "seconds",
+            "CPU seconds",
             "peak MB",
             "share of time",
             "share of memory",

@@ -11,8 +11,6 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock, Timeout
-
 from prodroma.errors import OutputError
 
 Place = str | os.PathLike[str]
@@ -199,6 +197,8 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator["Folder"]:
+        from filelock import FileLock, Timeout
+
         with explained(self.path):
             is_new = not self.path.exists()
             (self.path / PRIVATE).mkdir(mode=0o700, parents=True, exist_ok=True)

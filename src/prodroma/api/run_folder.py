@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 import pandas as pd
 
@@ -14,9 +14,12 @@ from prodroma.errors import StudyError
 from prodroma.files import PRIVATE, RESULTS, Folder, Place
 from prodroma.models.model import Model
 from prodroma.report.spreadsheets import to_csv
-from prodroma.study.outputs import Outputs
-from prodroma.study.results import Results
 from prodroma.validation.metrics.base import Performance
+
+# `predict` takes a run or a file, and need not load the types of results for a file.
+if TYPE_CHECKING:
+    from prodroma.study.outputs import Outputs  # noqa: F401
+    from prodroma.study.results import Results
 
 PREDICTIONS = f"{PRIVATE}/predictions.csv"
 # Checked before a run starts, so that it does not end in a refusal.
@@ -57,11 +60,11 @@ class Reported(ABC, Generic[T]):
         )
 
 
-class Run(Reported[Outputs]):
+class Run(Reported["Outputs"]):
     """`results` holds only aggregates; `predictions` has a row for each person."""
 
     @property
-    def results(self) -> Results:
+    def results(self) -> "Results":
         return self._outputs.results
 
     @property
@@ -99,8 +102,10 @@ class Run(Reported[Outputs]):
         return f"<Run: {answer(self.results, self.results.main)[0]}>"
 
 
-def load_results(run: Run | Place) -> Results:
+def load_results(run: Run | Place) -> "Results":
     """The aggregates of a run, or of the folder that it was written to."""
+    from prodroma.study.results import Results
+
     if isinstance(run, Run):
         return run.results
     Folder(Path(run)).settle()
