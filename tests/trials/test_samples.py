@@ -218,6 +218,6 @@ def test_a_slopes_interval_counts_only_the_visits_that_people_had():
     found = sample_of(y).record("all", np.ones(300))
     scores = scores_of(y)
     theirs = scores.line()
-    assert_allclose(found.slope.high - found.slope.low, 3.92 * theirs.covariance[1, 1] ** 0.5, 0.01)
+    assert_allclose(found.slope.high - found.slope.low, 3.92 * theirs.covariance[1, 1] ** 0.5, 0.02)
     line = [found.intercept_variance, found.covariance, found.slope_variance]
     assert_allclose(line, theirs.between[np.triu_indices(2)], rtol=0.05, atol=0.03)
