@@ -220,4 +220,4 @@ def test_a_slopes_interval_counts_only_the_visits_that_people_had():
     theirs = scores.line()
     assert_allclose(found.slope.high - found.slope.low, 3.92 * theirs.covariance[1, 1] ** 0.5, 0.02)
     line = [found.intercept_variance, found.covariance, found.slope_variance]
-    assert_allclose(line, theirs.between[np.triu_indices(2)], rtol=0.05, atol=0.03)
+    assert_allclose(line, theirs.between[np.triu_indices(2)], atol=0.05)
