@@ -214,15 +214,19 @@ def make_compatible(
     for predictor in np.unique(predictor_of[gaps.any(axis=1)]):
         own = predictor_of == predictor
         people = np.flatnonzero(gaps[own.argmax()])
-        predicted = _regressed(table[~own], _in_sds(table[own]), everyone, people, rng)
-        near = _nearest(*predicted, OFFERS, rng)
+        values = table[own]
+        offered, wanted = _regressed(table[~own], _in_sds(values), everyone, people, rng)
+        near = _nearest(offered, wanted, OFFERS, rng)
         # The present value is on offer once, which keeps the draw true with so few offers.
         is_absent = (near != people[:, None]).all(axis=1)
         near[is_absent, -1] = people[is_absent]
+        offers = values[:, near]
+        if len(values) == 1 and np.unique(values).size > OFFERS:
+            # So many neighbours are not all near, so a measure borrows only their residuals.
+            apart = (wanted.T - offered[0, near]) * (near != people[:, None])
+            offers = (offers + values.std() * apart).clip(values.min(), values.max())
         whose = np.repeat(people, near.shape[1])
         tried = table[:, whose]
-        tried[own] = table[own][:, near.ravel()]
+        tried[own] = offers.reshape(len(values), -1)
         merit = log_likelihood(tried, whose).reshape(near.shape) + rng.gumbel(size=near.shape)
-        table[np.ix_(own, people)] = table[own][
-            :, near[np.arange(people.size), merit.argmax(axis=1)]
-        ]
+        table[np.ix_(own, people)] = offers[:, np.arange(people.size), merit.argmax(axis=1)]
