@@ -60,12 +60,12 @@ def dataset_of(table, rows=slice(None)):
 
 def of_default(table):
     data, procedure = dataset_of(table), procedure_of(dataset_of(table, table.folds[0][0]))
-    printable = {each.name for each in procedure.learners if each.is_coefficients}
+    trees = {each.name for each in procedure.learners if not each.is_coefficients}
     found = []
     for seed, (_, test) in enumerate(table.folds):
         result = validate_fold(procedure, data, test, seed)
         own = score(table.task, table.y[test], result.predictions.T)
-        found.append((own, printable.issuperset(result.choice.learners)))
+        found.append((own, trees.isdisjoint(result.choice.learners)))
     return dict(zip(("default", "coefficients"), np.mean(found, axis=0), strict=True))
 
 

@@ -52,7 +52,7 @@ def test_the_grid_predicts_what_each_saved_fit_does(name):
     shared = learner.predict_grid(sample, grid, x, 7)
     for setting, expected in list(zip(grid, shared, strict=True))[:: max(len(grid) // 5, 1)]:
         fitted = learner.fit(sample, setting, 7)
-        fitted = fitted.line_on(len(x)) if learner.learns_shapes else fitted
+        fitted = fitted.line if learner.learns_shapes else fitted
         stored = codec.validate_json(codec.dump_json(fitted))
         assert stored.fits(len(x))
         # Warm starts stop at a slightly different point.

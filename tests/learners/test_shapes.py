@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pydantic import TypeAdapter
 from scipy.special import expit
+from shaped_tables import dataset, shaped
 from sklearn import linear_model
 
 import prodroma
@@ -21,25 +22,6 @@ from prodroma.validation.dataset import Dataset
 from prodroma.validation.defaults import sized
 from prodroma.validation.procedure import Pipeline, Procedure
 from prodroma.validation.training import train, validate_fold
-
-
-def shaped(n, p=5, seed=0):
-    """The first column acts by its logarithm, the second bends, and the next two interact."""
-    rng = np.random.default_rng(seed)
-    z = rng.normal(size=(n, p))
-    score = z[:, 0] + 0.6 * (z[:, 1] ** 2 - 1) + 0.8 * z[:, 2] * z[:, 3]
-    return np.column_stack([np.exp(z[:, 0]), 70 + 8 * z[:, 1], z[:, 2:]]), score, rng
-
-
-def dataset(task, x, score, rng):
-    latent = score + rng.logistic(size=score.size)
-    if task == "survival":
-        time = rng.exponential(np.exp(-score))
-        return replace(Dataset.plain(x, time.clip(max=2).round(1), task), event=1.0 * (time < 2))
-    if task in ("classes", "ordered"):
-        data = Dataset.plain(x, np.digitize(latent, [-1, 1]), task)
-        return replace(data, classes=("low", "middle", "high"))
-    return Dataset.plain(x, latent > 0 if task == "binary" else latent, task)
 
 
 def additive(task, **options):
@@ -92,7 +74,7 @@ def test_the_printed_equation_and_the_intervals_have_the_learned_terms(outcome):
     keys = {"validation": {"folds": 2, "repeats": 1}, "progress": False}
     run = prodroma.fit(table, outcome, predictors=list("vwxyz"), **keys)
     (analysis,) = run.results.analyses
-    assert analysis.learner == "gam"
+    assert analysis.learner in ("gam", "blend")
     assert {"v", "w"} <= {shape.predictor for shape in analysis.shapes}
     predicted = prodroma.predict(run, table)
     if outcome == "ill":

@@ -58,7 +58,7 @@ def noise(chosen, seed, p, scheme="kfold", events=27, n=70):
             "kfold",
         ),
         (procedure("gam", tuning={"shrinkage": [2.0]}), 26, "monte_carlo"),
-        (procedure("glm", "ridge", "knn", average=True, inner_folds=3), 6, "kfold"),
+        (procedure("glm", "ridge", "lasso", "knn", average=True, inner_folds=3), 6, "kfold"),
         (procedure("ridge", tuning={"penalty": [1000.0]}), 3, "leave_one_out"),
         (procedure("glm"), 3, "leave_one_out"),
     ],

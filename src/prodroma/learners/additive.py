@@ -46,17 +46,12 @@ class Shaped:
     """It is never stored: a pipeline takes over its terms, and keeps its line as the predictor."""
 
     design: Design
+    # On all of the sample's columns, and then the terms.
     line: Linear | ClassLinear
 
     def predict(self, x: Floats) -> Floats:
-        return self.line.predict(self.design.apply(x))
-
-    def line_on(self, n_columns: int) -> Linear | ClassLinear:
-        """On all of the sample's columns, and then the terms."""
-        own, added = self.line.coefficients, n_columns + np.arange(self.design.expansion.size)
-        coefficients = np.zeros((*own.shape[:-1], 1 + n_columns + added.size))
-        coefficients[..., 1 + np.concatenate([[-1], self.design.columns, added])] = own
-        return replace(self.line, coefficients=coefficients)
+        has_terms = self.design.expansion.size
+        return self.line.predict(np.vstack([x, self.design.terms(x)]) if has_terms else x)
 
 
 def _design(sample: Sample) -> tuple[Design, Floats]:
@@ -82,6 +77,7 @@ class Additive(Learner):
     tasks: ClassVar[tuple[Task, ...]] = ("binary", "number", "survival", "classes", "ordered")
     settings: ClassVar[dict[str, Any]] = {"shrinkage": Size}
     learns_shapes = True
+    blend_prior = 3
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
         """Columns that were picked from many look stronger than they are."""
@@ -90,9 +86,6 @@ class Additive(Learner):
 
     def looks_at(self, sample: Sample) -> Ints:
         return sample.telling_columns
-
-    def is_straight(self, sample: Sample) -> bool:
-        return not _design(sample)[0].expansion.size
 
     def _path(self, sample: Sample, grid: Sequence[Setting]) -> tuple[Design, Floats]:
         design, onto = _design(sample)
@@ -107,7 +100,10 @@ class Additive(Learner):
 
     def fit(self, sample: Sample, setting: Setting, seed: int) -> Shaped:
         design, path = self._path(sample, [setting])
-        return Shaped(design, sample.family.line(path[0]))
+        added = len(sample.x) + np.arange(design.expansion.size)
+        coefficients = np.zeros((*path.shape[1:-1], 1 + len(sample.x) + added.size))
+        coefficients[..., 1 + np.concatenate([[-1], design.columns, added])] = path[0]
+        return Shaped(design, sample.family.line(coefficients))
 
     def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         design, path = self._path(sample, grid)

@@ -113,6 +113,8 @@ class Learner(ABC):
     is_sparse: ClassVar[bool] = False
     # If so, it is linear in terms of its own making, and `fit` gives a `Shaped`.
     learns_shapes: ClassVar[bool] = False
+    # Its weight in a blend of regressions, before their losses are seen. With 0 it takes no part.
+    blend_prior: ClassVar[int] = 0
     most_rows: ClassVar[int | None] = None
 
     def __post_init__(self) -> None:
@@ -155,10 +157,6 @@ class Learner(ABC):
     def looks_at(self, sample: Sample) -> Ints:
         """The columns that a fit may use."""
         return np.arange(len(sample.x))
-
-    def is_straight(self, sample: Sample) -> bool:
-        """Whether a fit is a straight line in the columns."""
-        return self.is_linear
 
     def has_out_of_bag(self, sample: Sample) -> bool:
         return False

@@ -23,7 +23,7 @@ from prodroma.learners.trees.cart import PrunedTree
 from prodroma.learners.trees.ensemble import Trees
 from prodroma.learners.trees.forests import BaggedTrees, BalancedForest, RandomForest, Ranger
 from prodroma.learners.trees.rules import Rules
-from prodroma.learners.trees.screened import Boost, ExtraTrees
+from prodroma.learners.trees.screened import Boost, ClassBoost, ClassExtraTrees, ExtraTrees
 
 # Simplest first: this order settles ties.
 _LEARNERS: tuple[type[Learner], ...] = (
@@ -34,7 +34,7 @@ _LEARNERS: tuple[type[Learner], ...] = (
 )
 LEARNERS = {learner.name: learner for learner in _LEARNERS}
 # Each takes the place of its namesake, for its own tasks.
-_FOR_ONE_TASK: tuple[type[Learner], ...] = (ClassForest,)
+_FOR_ONE_TASK: tuple[type[Learner], ...] = (ClassForest, ClassBoost, ClassExtraTrees)
 SYNONYMS = {
     "logistic": "glm",
     "linear": "glm",

@@ -26,7 +26,8 @@ def shifted_log(x: Floats, shift: float) -> Floats:
 
 
 def _standard(values: Floats) -> Floats:
-    return (values - values.mean()) / values.std()
+    centred = values - values.sum() / values.size
+    return centred / math.sqrt(centred @ centred / values.size)
 
 
 def _skewness(values: Floats) -> float:
@@ -61,22 +62,23 @@ class Curve:
     @classmethod
     def of(cls, values: Floats) -> "Curve":
         ordered = np.sort(values[~np.isnan(values)])
-        counts = np.diff(np.flatnonzero(np.diff(ordered, prepend=-np.inf, append=np.inf)))
+        counts = np.bincount(np.searchsorted(ordered, ordered))
         if ordered.size - counts.max(initial=0) < LEAST_APART:
             return cls()
-        if counts.size < FEW_VALUES:
+        distinct = int(np.count_nonzero(counts))
+        if distinct < FEW_VALUES:
             return cls(can_interact=True)
         shift = _shift(ordered)
         count = 3 + int(np.searchsorted(PEOPLE_FOR_KNOTS, ordered.size))
-        knots = choose_knots(ordered, min(count, counts.size - 1))
+        knots = choose_knots(ordered, min(count, distinct - 1))
         line = _standard(ordered if shift is None else shifted_log(ordered, shift))
         # Where the line is in x itself, x is no departure from it.
         first = 1 if shift is None else 0
         basis = np.vstack([ordered, bends(ordered, knots)])[first:]
-        spread = basis.std(axis=1)[:, None] + 1e-300
-        centred = (basis - basis.mean(axis=1, keepdims=True)) / spread
+        centred = basis - basis.mean(axis=1, keepdims=True)
+        spread = np.sqrt((centred * centred).mean(axis=1, keepdims=True)) + 1e-300
         powers = np.vander(line.clip(-TAIL, TAIL), len(basis) + 2, increasing=True)
-        design = np.vstack([line, centred])
+        design = np.vstack([line, centred / spread])
         targets = design @ np.linalg.qr(powers)[0][:, 2:]
         products = design @ design.T + 1e-9 * ordered.size * np.eye(len(design))
         directions = np.zeros((len(basis), knots.size - 1))

@@ -1,6 +1,7 @@
 """The lasso, ridge and elastic net, each along a path of penalties."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -21,6 +22,7 @@ class ElasticNet(Learner):
     title = "elastic net"
     is_linear = True
     is_sparse: ClassVar[bool] = True
+    blend_prior = 1
     tasks: ClassVar[tuple[Task, ...]] = ("binary", "number", "classes", "ordered")
     settings: ClassVar[dict[str, Any]] = {
         "alpha": Annotated[float, Field(ge=0, le=1)],
@@ -50,19 +52,25 @@ class ElasticNet(Learner):
         return sample.family.penalty_path(sample, penalties, alpha, roughly)
 
 
+@dataclass(frozen=True)
 class Lasso(ElasticNet):
+    """It goes so many `steps` down its path."""
+
+    steps: int = 15
+
     name = "lasso"
     title = "lasso"
     settings: ClassVar[dict[str, Any]] = {"penalty": Size}
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
-        return {"penalty": lasso_penalties(sample, 16)[1:].tolist(), "alpha": [1.0]}
+        return {"penalty": lasso_penalties(sample, 16)[1 : self.steps + 1].tolist(), "alpha": [1.0]}
 
 
 class Ridge(Lasso):
     name = "ridge"
     title = "ridge regression"
     is_sparse = False
+    blend_prior = 2
     tasks: ClassVar[tuple[Task, ...]] = (*Lasso.tasks, "survival")
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:

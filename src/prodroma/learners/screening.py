@@ -23,8 +23,9 @@ def expected_events(time: Floats, happened: Floats, weight: Floats, score: Float
 
 def _of_pairs(x: Floats, pull: Floats) -> Floats:
     """For each column: the chi-squared of its best product with another, if beyond chance."""
-    pulled = x * pull
-    evidence = (pulled @ x.T) ** 2 / (pulled**2 @ (x**2).T + 1e-300)
+    single = x.astype(np.float32)
+    pulled = single * pull.astype(np.float32)
+    evidence = (pulled @ single.T) ** 2 / (pulled**2 @ (single**2).T + 1e-30)
     np.fill_diagonal(evidence, 0)
     best = evidence.max(axis=1)
     return best * (best > 4 * math.log(len(x)))

@@ -104,7 +104,7 @@ class ShapeSearch:
     def _priors(self, question: Sample) -> tuple[Floats, dict[_Departure, float]]:
         """The variances of the lines' coefficients, and of the departures that earn a place."""
         slopes, pull, curvature = _first_fit(question)
-        of_lines = (slopes**2 + np.mean(slopes**2)) / 2
+        of_lines = (slopes**2 + 2 * np.mean(slopes**2)) / 3
         terms, needed = self._offers(pull, curvature)
         if not terms:
             return of_lines, {}

@@ -110,7 +110,7 @@ class Classes(OutcomeKind):
         *(classes.BALANCED_ACCURACY, calls.MAJORITY_ACCURACY),
     )
     criteria = (numbers.SQUARED_ERROR, probabilities.LOG_LOSS)
-    default_learners = ("glm", "ridge", "lasso", "gam", "rf")
+    default_learners = ("glm", "ridge", "lasso", "gam", "boost", "extra_trees")
     regression = "multinomial logistic regression"
     score_unit = "log-odds of the likeliest class"
     line_unit = "log-odds"

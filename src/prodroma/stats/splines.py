@@ -15,18 +15,27 @@ USUAL_KNOTS = 4
 FIRST_QUANTILE = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05, 7: 0.025}
 
 
+def _distinct(ordered: Floats) -> Floats:
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+
+
+def _quantiles(ordered: Floats, shares: Floats) -> Floats:
+    """As `np.quantile`, whose overhead would be a tenth of a default fit's time."""
+    return np.interp(shares * (ordered.size - 1), np.arange(ordered.size), ordered)
+
+
 def choose_knots(values: Floats, count: int = USUAL_KNOTS) -> Floats:
     """At quantiles of the known values, rounded so that none is a person's own.
 
     Ties may leave fewer than `count`. With fewer than three distinct values there are none.
     """
-    seen = values[~np.isnan(values)]
-    if (distinct := np.unique(seen)).size < 3:
+    seen = np.sort(values[~np.isnan(values)])
+    if (distinct := _distinct(seen)).size < 3:
         return np.empty(0)
     shares = np.linspace(FIRST_QUANTILE[count], 1 - FIRST_QUANTILE[count], count)
-    knots = np.unique(np.quantile(seen, shares))
+    knots = _distinct(_quantiles(seen, shares))
     if knots.size < 3:
-        knots = np.quantile(distinct, shares)
+        knots = _quantiles(distinct, shares)
     return knots.round(1 - math.floor(math.log10(np.diff(knots).min())))
 
 

@@ -98,9 +98,6 @@ def procedure_for(
             f"tune_for = {tune_for!r} is for {' or '.join(able)}, and this is {kind.words}. "
             "Remove the key."
         )
-    # An average of regressions alone would gain nothing, and could not be printed.
-    has_trees = not all(each.is_coefficients for each in learners)
-    averages = has_trees and not options.learners
     return Procedure(
         learners=learners,
         select=select or options.select,
@@ -113,7 +110,7 @@ def procedure_for(
         scheme=SCHEMES[study.validation.scheme],
         inner_folds=options.inner_folds,
         near_constant=options.near_constant,
-        average=averages if options.average is None else options.average,
+        average=not options.learners if options.average is None else options.average,
         ranks=study.trial is not None,
     )
 

@@ -1,10 +1,12 @@
 """How steadily the folds chose each learner and predictor, and how much each predictor matters."""
 
+import json
 from collections import Counter
 
 import numpy as np
 
 from prodroma.arrays import Ints
+from prodroma.learners.blend import Blend
 from prodroma.stats.estimate import Estimate
 from prodroma.study.plan import Job
 from prodroma.study.results import Choices, Importance
@@ -45,11 +47,14 @@ def gain_notes(procedure: Procedure, choice: Choice) -> list[str]:
     """What a saved model gained by not being coefficients alone."""
     if not (gain := choice.gain):
         return []
+    names = [gain.learner]
+    if gain.learner == Blend.name:
+        names = [each.name for each in procedure.learners if each.blend_prior]
+    keys = f"learners = {json.dumps(names)}" + (" and average = true" if len(names) > 1 else "")
     return [
         f"The saved model is more than coefficients, so it cannot be printed or shared. On inner "
         f"folds its loss ({METRICS[procedure.tune_for].phrase}) was {gain.loss:.4g}, against "
-        f"{gain.its_loss:.4g} for the best model that can be. For that one, set learners = "
-        f'["{gain.learner}"].'
+        f"{gain.its_loss:.4g} for the best model that can be. For that one, set {keys}."
     ]
 
 

@@ -8,11 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from prodroma.learners.penalised import Lasso
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.procedure import Procedure
 
 # With more columns than this, plain regression needs so many people of the rarest kind for each.
 FEW_COLUMNS, RAREST_A_COLUMN = 30, 10
+# Without them, the lasso's lightest penalties take most of its time and only overfit.
+CROWDED_STEPS = 10
 # With so many for each column, a penalty on straight lines changes nothing.
 PLENTY_A_COLUMN = 200
 # Boosting adds nothing to fewer people, and extra trees little to more.
@@ -42,9 +45,12 @@ def sized(procedure: Procedure, data: Dataset, stated: Collection[str] = ()) -> 
     }
     # Selection leaves few predictors, whatever their number was.
     suits["glm"] |= procedure.select != "none" or bool(procedure.pca)
-    learners = (
+    learners = [
         one for one in procedure.learners if suits.get(one.name, True) or one.name in stated
-    )
+    ]
+    if not suits["glm"]:
+        short = Lasso(steps=CROWDED_STEPS)
+        learners = [short if one == Lasso() else one for one in learners]
     procedure = replace(procedure, learners=tuple(learners))
     if "inner_folds" in stated or procedure.search != "race":
         return procedure

@@ -137,7 +137,7 @@ class Fold:
 
     @cached_property
     def curves(self) -> Curves:
-        return self.parent.curves if self.parent else Curves(self.data.x, self.train)
+        return self.parent.curves if self.parent else Curves(self.measured.x, self.train)
 
     def view(self, index: int) -> tuple[Sample, Floats]:
         """The training sample and the held-out columns under one reduction."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from prodroma.arrays import Flags, Floats, Ints, rows_of
 from prodroma.learners.base import Learner, Setting
+from prodroma.learners.blend import Blend, Part
 from prodroma.learners.regression import Regression
 from prodroma.stats.calibration import Recalibration, fit_recalibration
 from prodroma.validation.fold import Fold
@@ -26,8 +27,14 @@ FINALISTS = 12
 NEGLIGIBLE = 0.01
 LEAP = 2.0
 AVERAGED = 3
-# Learned shapes have passed tests of their own, so they need only lower the loss by this share.
-SLIGHT = 0.0025
+# A regression that trails the best by z standard errors keeps exp(-z² / TOLERANCE) of its weight in
+# a blend, and is left out if its share is then under `LEAST_SHARE`.
+TOLERANCE, LEAST_SHARE = 4.0, 0.05
+# So it stays in the race until it trails by `NO_SHARE`. Trees must end well ahead, and go sooner.
+NO_SHARE, NO_LEAP = 3.5, 1.0
+# Plain regression has confidence intervals, so it stands for a blend if their predictions differ by
+# less than this share of their variance.
+ALIKE = 0.01
 _INTERCEPT = Regression()
 # An arm that races on lighter fits is forgiven the noise that they add to its loss.
 FORGIVEN = 0.03
@@ -173,7 +180,8 @@ class Search:
             [len(arm.grid) for arm in arms],
         )
         leader = np.argmin(mean)
-        hopeful = mean - mean[leader] <= HOPELESS * standard_errors(loss, loss[leader], share)
+        limit = np.repeat([self._limit(arm) for arm in arms], [len(arm.grid) for arm in arms])
+        hopeful = mean - mean[leader] <= limit * standard_errors(loss, loss[leader], share)
         ranking = np.argsort(np.minimum.reduceat(mean.round(12), starts), kind="stable")
         places = ranking[np.logical_or.reduceat(hopeful, starts)[ranking]]
         # The rest must beat the simplest learner to be chosen. Were it dropped, luck would win.
@@ -188,8 +196,16 @@ class Search:
         kept = sorted({*places[: max(FINALISTS, round(SURVIVING * len(arms)))], *standard})
         for index in kept if racing else ():
             own = slice(starts[index], starts[index] + len(arms[index].grid))
-            arms[index].shorten(hopeful[own] | (mean[own] == mean[own].min()))
+            best = own.start + np.argmin(mean[own])
+            errors = standard_errors(loss[own], loss[best], share)
+            arms[index].shorten(mean[own] - mean[best] <= HOPELESS * errors)
         return [arms[index] for index in kept], np.split(loss @ share, starts[1:])
+
+    def _limit(self, arm: Arm) -> float:
+        """The standard errors by which it may trail and stay in the race."""
+        if not self.procedure.average or not any(each.blend_prior for each in self.learners):
+            return HOPELESS
+        return NO_SHARE if arm.learner.is_coefficients else NO_LEAP
 
     def _pick(self, arms: list[Arm]) -> list[Candidate]:
         loss, share, starts = self._losses(arms, np.arange(self.y.size))
@@ -203,46 +219,58 @@ class Search:
             for learner in self.learners
             if (own := [index for index, arm in enumerate(arms) if arm.learner is learner])
         ]
-        field = [[self._candidate(arms[index], settings[index])] for index in entries]
-        loss, mean = loss[entries], mean[entries]
-        ranked = [field[index][0] for index in np.argsort(mean, kind="stable")]
-        if self.procedure.average and len(team := self._team(ranked)) > 1:
-            pooled = held_out_mean(team)[None]
-            team_loss = self._loss(pooled, np.arange(self.y.size))
-            field, loss = [*field, team], np.concatenate([loss, team_loss])
-            mean = (loss @ share).round(12)
-        champion = 0
+        alone = [self._candidate(arms[index], settings[index]) for index in entries]
+        loss = loss[entries]
+        if self.procedure.average:
+            alone = self._with_blend(alone, loss, share)
+            loss = self._losses_of([[each] for each in alone])
+        field = [[each] for each in alone]
+        ranked = [alone[index] for index in np.argsort((loss @ share).round(12), kind="stable")]
+        if self.procedure.average and len(ranked) > 1:
+            field.append(ranked[:AVERAGED])
+            loss = np.concatenate([loss, self._losses_of(field[-1:])])
+        mean, champion = (loss @ share).round(12), 0
         for challenger in range(1, len(field)):
             error = standard_errors(loss[[challenger]], loss[champion], share)[0]
-            fall = mean[champion] - mean[challenger]
-            if self._displaces(field[challenger], field[champion], fall, error, mean[champion]):
+            is_leap = _are_coefficients(field[champion]) and not _are_coefficients(
+                field[challenger]
+            )
+            needed = max((LEAP if is_leap else 1) * error, NEGLIGIBLE * mean[champion])
+            if mean[champion] - mean[challenger] > needed:
                 champion = challenger
-        plain = [index for index, entry in enumerate(field) if _are_coefficients(entry)]
-        if plain and champion not in plain:
+        plain = [index for index, each in enumerate(alone) if each.learner.is_coefficients]
+        if plain and not _are_coefficients(field[champion]):
             best = min(plain, key=lambda index: mean[index])
-            self.gain = Gain(float(mean[champion]), field[best][0].learner.name, float(mean[best]))
+            self.gain = Gain(float(mean[champion]), alone[best].learner.name, float(mean[best]))
         return field[champion]
 
-    def _team(self, ranked: list[Candidate]) -> list[Candidate]:
-        """Regressions are much alike, so beside other learners only the best has a place."""
-        regressions = [each for each in ranked if each.learner.is_coefficients]
-        if not all(learner.is_coefficients for learner in self.learners):
-            ranked = [each for each in ranked if not any(each is r for r in regressions[1:])]
-        return ranked[:AVERAGED]
+    def _losses_of(self, teams: list[list[Candidate]]) -> Floats:
+        return self._loss(np.array([held_out_mean(team) for team in teams]), np.arange(self.y.size))
 
-    def _displaces(
-        self, new: list[Candidate], old: list[Candidate], fall: float, error: float, loss: float
-    ) -> bool:
-        if self.criterion.has_long_tail:
-            is_leap = _are_coefficients(old) and not _are_coefficients(new)
-            return fall > max((LEAP if is_leap else 1) * error, NEGLIGIBLE * loss)
-        is_leap = _are_coefficients(old) and not any(each.learner.is_coefficients for each in new)
-        if fall > max((LEAP if is_leap else 1) * error, NEGLIGIBLE * loss):
-            return True
-        (first, *others) = new
-        if others or not first.learner.learns_shapes or fall <= SLIGHT * loss:
-            return False
-        return not first.learner.is_straight(self.fold.view(first.view)[0])
+    def _with_blend(self, field: list[Candidate], loss: Floats, share: Floats) -> list[Candidate]:
+        """One regression in place of all. Inner folds are too noisy to pick it from among them."""
+        penalised = [index for index, each in enumerate(field) if each.learner.blend_prior]
+        if not penalised:
+            return field
+        best = min(penalised, key=lambda index: loss[index] @ share)
+        sample = self.fold.view(field[best].view)[0]
+        errors = standard_errors(loss, loss[best], share)
+        behind = (loss - loss[best]) @ share / np.maximum(errors, 1e-12)
+        weights = np.exp(-(np.maximum(behind, 0) ** 2) / TOLERANCE)
+        for index, each in enumerate(field):
+            # On a wide table, a ridge would have new people measured on everything.
+            is_dense = not (each.learner.is_sparse or each.learner.learns_shapes)
+            is_costly = is_dense and len(sample.x) > sample.y.size and index != best
+            fits_in = each.view == field[best].view and not is_costly
+            weights[index] *= each.learner.blend_prior if fits_in else 0
+        weights[weights < LEAST_SHARE * weights.sum()] = 0
+        blend = _blended(field, weights / weights.sum())
+        others = [each for each in field if not each.learner.blend_prior]
+        for index, each in enumerate(field):
+            if isinstance(each.learner, Regression):
+                others = [other for other in others if other is not each]
+                blend = each if _are_alike(each, blend) or behind[index] < -LEAP else blend
+        return [blend, *others]
 
     def _candidate(self, arm: Arm, setting: int) -> Candidate:
         score, calibration = arm.held_out[setting], None
@@ -256,6 +284,21 @@ def standard_errors(loss: Floats, leader: Floats, weight: Floats) -> Floats:
     """Of each candidate's mean loss minus the leader's. The weights add up to 1."""
     gap = loss - leader
     return np.sqrt((gap - (gap @ weight)[:, None]) ** 2 @ weight**2)
+
+
+def _blended(field: list[Candidate], shares: Floats) -> Candidate:
+    kept = [field[index] for index in np.flatnonzero(shares)]
+    if len(kept) == 1:
+        return kept[0]
+    pairs = list(zip(kept, shares[shares > 0].tolist(), strict=True))
+    blend = Blend(parts=tuple(Part(each.learner, each.setting, share) for each, share in pairs))
+    held_out = np.sum([share * held_out_mean([each]) for each, share in pairs], axis=0)
+    return Candidate(blend, kept[0].view, blend.setting, None, held_out)
+
+
+def _are_alike(one: Candidate, other: Candidate) -> bool:
+    first, second = held_out_mean([one]), held_out_mean([other])
+    return bool((first - second).var(axis=-1).sum() < ALIKE * second.var(axis=-1).sum())
 
 
 def _are_coefficients(candidates: list[Candidate]) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from prodroma.arrays import Floats, Ints
 from prodroma.learners.additive import Design, Shaped
+from prodroma.learners.classes import ClassTrees
 from prodroma.learners.linear import ClassLinear, Linear
 from prodroma.learners.trees.ensemble import Trees
 from prodroma.validation.fold import Fold
@@ -34,8 +35,8 @@ class Winner:
     @property
     def design(self) -> Design | None:
         """If it has made terms of its own."""
-        has_terms = self.learner.learns_shapes and self._fitted.design.expansion.size
-        return self._fitted.design if has_terms else None
+        is_shaped = self.learner.is_coefficients and isinstance(self._fitted, Shaped)
+        return self._fitted.design if is_shaped and self._fitted.design.expansion.size else None
 
     @cached_property
     def member(self) -> Member:
@@ -43,7 +44,7 @@ class Winner:
         predictor, reduction = self._fitted, self.reduction
         if isinstance(predictor, Shaped):
             added = len(self.fold.x_train) + np.arange(predictor.design.expansion.size)
-            predictor = predictor.line_on(reduction.size)
+            predictor = predictor.line
             reduction = replace(reduction, columns=np.append(reduction.columns, added))
         if reduction.rotation is None:
             used, predictor = self._without_idle_columns(predictor, reduction.size)
@@ -55,9 +56,9 @@ class Winner:
             used = np.flatnonzero(np.atleast_2d(predictor.coefficients)[:, 1:].any(axis=0))
             kept = predictor.coefficients[..., np.append(0, 1 + used)]
             return used, replace(predictor, coefficients=np.ascontiguousarray(kept))
-        if isinstance(predictor, Trees):
+        if isinstance(predictor, Trees | ClassTrees):
             used = np.sort(self.learner.looks_at(self.sample))
-            return used, replace(predictor, columns=np.searchsorted(used, predictor.columns))
+            return used, predictor.on_columns(np.searchsorted(used, np.arange(size)))
         return np.arange(size), predictor
 
     @property
@@ -66,7 +67,9 @@ class Winner:
         if self.reduction.rotation is not None:
             return self.reduction.columns
         if self.learner.is_sparse:
-            return self.member.reduction.columns
+            own = self.member.reduction.columns
+            shaped = self.reduction.columns[self.design.columns] if self.design else own[:0]
+            return np.append(own[own < len(self.fold.x_train)], np.sort(shaped))
         return self.reduction.columns[np.sort(self.learner.looks_at(self.sample))]
 
     def _with_terms(self, standard: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Stored trees whose leaf values add up to a prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -78,6 +78,10 @@ class Trees:
     def predict(self, x: Floats) -> Floats:
         total = self.start + _sum_leaves(self.roots, self.columns, self.lefts, self.values, x)
         return expit(total) if self.link == "logit" else total
+
+    def on_columns(self, places: Ints) -> "Trees":
+        """For input that has each of its columns at another place."""
+        return replace(self, columns=places[self.columns])
 
     def fits(self, n_columns: int) -> bool:
         """Whether every index is in range and every path ends; the kernel trusts both."""

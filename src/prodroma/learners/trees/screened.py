@@ -1,13 +1,13 @@
 """Boosting and extra trees on the most telling columns, with settings sized to the data."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from prodroma.arrays import Floats, Ints
-from prodroma.learners.base import Count, Learner, Sample, Setting
+from prodroma.learners.base import Count, Learner, Sample, Setting, Task
+from prodroma.learners.classes import ClassTrees, ForEachClass
 from prodroma.learners.trees.boosting import GradientBoosting, Schedule
 from prodroma.learners.trees.ensemble import Trees
 from prodroma.learners.trees.forests import RandomForest
@@ -41,7 +41,7 @@ class _ExtraTrees(RandomForest):
 
 
 class _Screened(Learner):
-    tasks = ("binary", "number")
+    tasks: ClassVar[tuple[Task, ...]] = ("binary", "number")
     method: ClassVar[Learner]
 
     def _narrowed(self, sample: Sample) -> tuple[Ints, Sample]:
@@ -53,11 +53,11 @@ class _Screened(Learner):
     def looks_at(self, sample: Sample) -> Ints:
         return self._narrowed(sample)[0]
 
-    def fit(self, sample: Sample, setting: Setting, seed: int) -> Trees:
+    def fit(self, sample: Sample, setting: Setting, seed: int) -> Trees | ClassTrees:
         columns, narrow = self._narrowed(sample)
         trees = self.method.fit(narrow, setting, seed)
-        assert isinstance(trees, Trees)
-        return replace(trees, columns=columns[trees.columns])
+        assert isinstance(trees, Trees | ClassTrees)
+        return trees.on_columns(columns)
 
     def predict_grid(self, sample: Sample, grid: Sequence[Setting], x: Floats, seed: int) -> Floats:
         columns, narrow = self._narrowed(sample)
@@ -68,7 +68,7 @@ class Boost(_Screened):
     name = "boost"
     title = "boosted trees"
     settings = GradientBoosting.settings
-    method = _Boosting()
+    method: ClassVar[Learner] = _Boosting()
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
         is_large = sample.y.size >= 3000
@@ -86,7 +86,7 @@ class ExtraTrees(_Screened):
     name = "extra_trees"
     title = "extremely randomised trees"
     settings = {"trees": Count, "min_leaf": Count}
-    method = _ExtraTrees()
+    method: ClassVar[Learner] = _ExtraTrees()
 
     def axes(self, sample: Sample) -> dict[str, Sequence[Any]]:
         return {"trees": [200], "min_leaf": [3]}
@@ -100,3 +100,21 @@ class ExtraTrees(_Screened):
 
     def lighter(self, setting: Setting) -> Setting:
         return setting | {"trees": min(setting["trees"], 50)}
+
+
+class _ClassBoosting(ForEachClass):
+    yes_no = Boost.method
+
+
+class _ClassExtraTrees(ForEachClass):
+    yes_no = ExtraTrees.method
+
+
+class ClassBoost(Boost):
+    tasks = ForEachClass.tasks
+    method = _ClassBoosting()
+
+
+class ClassExtraTrees(ExtraTrees):
+    tasks = ForEachClass.tasks
+    method = _ClassExtraTrees()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from prodroma.learners.blend import Blend
 from prodroma.learners.catalogue import LEARNERS
 from prodroma.outcomes.base import OutcomeKind
 from prodroma.phrases import listing
@@ -44,4 +45,5 @@ def learner_title(name: str, kind: OutcomeKind) -> str:
         return f"the average of {listing(learner_title(each, kind) for each in name.split('+'))}"
     if name == "glm":
         return kind.regression
-    return LEARNERS[name].title if name in LEARNERS else name
+    known = LEARNERS | {Blend.name: Blend}
+    return known[name].title if name in known else name

@@ -118,9 +118,13 @@ def _building(analysis: Analysis) -> Iterator[str]:
     yield from _selection(method)
     learners = [learner_title(name, analysis.kind) for name in method["learners"]]
     several = len(learners) > 1
-    if several and method["average"]:
-        learners.append("an unweighted average of up to three of the best")
     yield f"The {'candidate algorithms were' if several else 'algorithm was'} {listing(learners)}."
+    if several and method["average"]:
+        yield (
+            "The coefficients of any penalised regressions were averaged, with weights from their "
+            "inner cross-validation loss (model averaging). An unweighted average of up to three "
+            "of the best algorithms was a further candidate."
+        )
     if "gam" in method["learners"] and not analysis.terms:
         yield (
             "Within each training set, skewed predictors were log-transformed for the regression "

@@ -107,7 +107,7 @@ def _coefficients(shown: Shown[Analysis]) -> Table:
     sentences = ["A coefficient is for one unit of its predictor."]
     if any(row.per for row in rows):
         sentences.append("A number's ratio is for the step beside it.")
-    if any(analysis.terms or analysis.learner == "gam" for analysis in fitted):
+    if any(analysis.terms or analysis.learner in ("gam", "blend") for analysis in fitted):
         sentences.append(
             "A prime marks a spline's further columns. Where predictors interact, each one's "
             "ratio holds with the other at its mean or its reference."

@@ -66,8 +66,6 @@ class Metric:
     # What tuning minimises, as (candidates, people). It is a mean of one loss for each person,
     # so that the difference between two candidates has a standard error.
     loss: Callable[[Floats, Judged], Floats] | None = None
-    # Whether a few people can dominate the loss, so that a lead in it is more often luck.
-    has_long_tail: bool = False
     # Whether the loss needs a score to be recalibrated first.
     needs_probability: bool = False
     # Whether it is a mean over pairs of people.

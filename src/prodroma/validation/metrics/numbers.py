@@ -78,7 +78,6 @@ MAE = Metric(
     measure=lambda held: Measured.normal(*mean_of(np.abs(held.predictions - held.y), held), 0),
 )
 SQUARED_ERROR = Metric(
-    has_long_tail=True,
     key="squared_error",
     label="Squared error",
     format="g",
