@@ -11,11 +11,12 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
+from prodroma.errors import StudyError
 from prodroma.expressions.values import Values
 from prodroma.outcomes.base import Asked, Outcome
 from prodroma.outcomes.calibration import calibration, observed_mean
 from prodroma.outcomes.catalogue import KINDS
-from prodroma.outcomes.cutoffs import Curve, at_cutoffs, calls_of
+from prodroma.outcomes.cutoffs import Curve, at_cutoffs, calls_of, curves_of
 from prodroma.outcomes.prescreening import Costs, cheapest_rule, cost_curve, cutoffs_from_others
 from prodroma.outcomes.steps import logistic_steps
 from prodroma.stats import sample_size
@@ -110,7 +111,7 @@ def test_the_groups_of_an_outcome():
 @pytest.mark.parametrize(
     ("data", "fields", "task"),
     [
-        ([0, 1], {}, "binary"),
+        ([0, 1, np.nan], {}, "binary"),
         ([0, 1], {"later": True}, "binary"),
         ([0, 1], {"worse": "higher"}, "binary"),
         ([0, 1], {"later": True, "worse": "higher"}, None),
@@ -165,6 +166,7 @@ def test_calibration_has_bins_of_twenty_five_people_or_more(n, bins):
     found = calibration(held, observed_mean)
     assert len(found) == bins and found[0].predicted < -n / 2
     assert_allclose(found[0].observed.estimate, -found[0].predicted)
+    assert calibration(replace(held, predictions=held.predictions[[0, 0]]), observed_mean) == found
 
 
 def test_a_saved_cutoff_keeps_its_rates_and_its_curve():
@@ -173,7 +175,14 @@ def test_a_saved_cutoff_keeps_its_rates_and_its_curve():
         np.tile(Y, 2), RISK.ravel() >= 0.42, average=None, sample_weight=np.tile(WEIGHT, 2)
     )
     assert_allclose([found.sensitivity.estimate, found.specificity.estimate], [detected, cleared])
-    curve = found.curve
+    curve, curves = found.curve, curves_of(held_out(weight=WEIGHT))
+    sick = np.average(Y, weights=WEIGHT)
+    benefits = [
+        sick * hit - (1 - sick) * false * 42 / 58
+        for hit, false in ((detected, 1 - cleared), (1, 1))
+    ]
+    assert [curves.net_benefit[42], curves.net_benefit_of_all[42]] == [*np.round(benefits, 5)]
+    assert curves.false_positive_rate[42] == round(1 - cleared, 5)
     assert (curve.sensitivity[42], curve.specificity[42]) == (round(detected, 5), round(cleared, 5))
     with pytest.raises(ValueError, match="for each cut-off"):
         Curve(cutoffs=(0.1,), sensitivity=(0.5,), specificity=())
@@ -314,3 +323,53 @@ def test_steps_after_leave_one_out_are_by_five_folds_ten_times(fit_of, monkeypat
     )
     leaving_one = replace(fit, splits=Splits(np.arange(N)[None], np.arange(N)[None]))
     assert len(logistic_steps(leaving_one, 0, False)[0]) == 1 and asked == [(5, 10)]
+
+
+def diagnoses(broad, finer=None, source="column:dx"):
+    """Each letter is a person: (c)n, (m)ci or (d)ementia; and finer, (a)d or (f)td."""
+
+    def coded(letters, levels, **fields):
+        place = {level[0]: k for k, level in enumerate(levels)}
+        data = np.array([place.get(letter, np.nan) for letter in letters], float)
+        return Values(data, "category", levels, sources=frozenset({"column:dx", "a"}), **fields)
+
+    narrower = finer and replace(
+        coded(finer, ("cn", "mci", "ad", "ftd")), sources=frozenset({source})
+    )
+    values = coded(broad, ("cn", "dementia", "mci"), synonyms={"ad": "dementia"}, narrower=narrower)
+    return Outcome("dx", values, CLASSES)
+
+
+def letters(found):
+    return "".join(
+        "-" if np.isnan(k) else found.values.levels[int(k)][0] for k in found.values.data
+    )
+
+
+@pytest.mark.parametrize(
+    ("people", "source", "levels", "expected"),
+    [
+        ("111111", "column:dx", ("cn", "ad", "ftd", "mci"), "cmaaf-"),
+        ("101101", "column:dx", ("cn", "dementia"), "c-ddd-"),
+        ("111111", "column:other", ("cn", "dementia", "mci"), "cmddd-"),
+    ],
+)
+def test_a_class_is_split_where_these_people_have_several_of_its_types(
+    people, source, levels, expected
+):
+    found = CLASSES.among(diagnoses("cmddd-", "cmaaf-", source), np.array([*people]) == "1")
+    assert (found.values.levels, letters(found)) == (levels, expected)
+
+
+def test_another_cohorts_classes_are_matched_to_the_models_by_name():
+    people = np.array([*"111101"]) == "1"
+    found = CLASSES.as_in_model(diagnoses("cmd-dd"), people, ("MCI", "AD", "CN", "LBD"))
+    assert letters(found) == "CMA--A" and len(found.notes) == 2
+    assert "dementia is taken as the model's AD" in found.notes[0] and "LBD" in found.notes[1]
+    found = CLASSES.as_in_model(
+        diagnoses("cmd-dd", "cma-ff"), people, ("mci", "ad", "cn", "dementia")
+    )
+    assert letters(found) == "cma--d"
+    for names, mend in ((("cn", "mci"), "Leave them out"), (("cn", "lbd"), "Recode them")):
+        with pytest.raises(StudyError, match=f"here are 'dementia'.*{mend}"):
+            CLASSES.as_in_model(diagnoses("cmd-dd"), people, names)

@@ -101,7 +101,7 @@ def test_the_limits_of_a_class_are_by_the_delta_method_unless_a_value_is_missing
 
 @pytest.mark.parametrize("y", [Y, BENT], ids=["straight", "bent"])
 def test_dropped_candidates_count_as_missing_in_the_posterior_of_all(fit_of, y):
-    x = np.vstack([X, np.full(N, 2.0)])
+    x = np.vstack([X / 9, np.full(N, 2.0)])
     fit = with_member(fit_of(x, y, weightings=(FixedWeights(WEIGHT),)), [0, 2], Linear(np.ones(3)))
     found, standard = (
         reference.logistic_reference(fit),
@@ -114,7 +114,7 @@ def test_dropped_candidates_count_as_missing_in_the_posterior_of_all(fit_of, y):
     expected = standard.copy()
     expected[1] = -precision[[0, 2]] @ standard[[0, 2]] / precision[1]
     terms, own = np.vstack([np.ones(N), expected]), found.pipeline.linear
-    reduced = sm.add_constant(found.pipeline.reduced(X[[0, 2]]).T)
+    reduced = sm.add_constant(found.pipeline.reduced(x[[0, 2]]).T)
     assert_allclose(reduced @ own.coefficients, mode @ terms)
     assert_allclose(reduced @ own.covariance @ reduced.T, terms.T @ doubt @ terms, atol=1e-12)
     misfit = misfit_variance(standard, mode, y, WEIGHT)
@@ -178,19 +178,19 @@ def test_a_saved_model_can_impute_if_there_are_two_people_for_each_column(fit_of
         assert bool(pipeline.preparation.imputer) == can_impute
 
 
-@pytest.mark.parametrize("weight", [1, 3])
-def test_odds_depart_from_proportion_where_the_likelihood_ratio_says_so(
-    fit_of, monkeypatch, weight
-):
+def test_odds_depart_from_proportion_where_the_likelihood_ratio_says_so(fit_of, monkeypatch):
     y, x = 1.0 * np.digitize(LATENT + 3 * (X[2] > 4) * (CLASS == 1), [-0.5, 0.7, 2]), X[[0, 2]]
-    weightings = (FixedWeights(np.full(N, 1.0 * weight)),)
+    weightings = (FixedWeights(np.full(N, 3.0)),)
     fit = fit_of(x, y, "ordered", classes=(*"pqrs",), weightings=weightings)
     ordered = OrderedModel(y, x.T, distr="logit").fit(method="newton", disp=0)
     p = stats.chi2.sf(2 * (sm.MNLogit(y, sm.add_constant(x.T)).fit(disp=0).llf - ordered.llf), 4)
-    for level, departs in ((1.01 * p, True), (0.99 * p, False)):
+    for level, departs in ((1.01 * p, True), (0.99 * p, False), (2, True)):
         monkeypatch.setattr(of_classes, "CLEAR_DEPARTURE", level)
         assert departs_from_order(fit) == departs
         assert len(fit.kind.describe(fit, {}, None).notes) == departs
+    assert not departs_from_order(
+        replace(fit, data=replace(fit.data, y=np.where(np.arange(N) < 44, y, np.nan)))
+    )
     assert not departs_from_order(fit_of(x, Y, "ordered", classes=NAMES[:2]))
 
 
@@ -212,8 +212,13 @@ def test_a_reference_of_classes_needs_five_people_for_each_coefficient_and_no_se
     )
 
 
-@pytest.mark.parametrize("product", [0, 1.2])
-def test_what_classes_leave_unexplained_is_the_largest_misfit_of_any_pair(fit_of, product):
+@pytest.mark.parametrize(("product", "bends"), [(0, 1), (1.2, 0), (1.2, 1)])
+def test_what_classes_leave_unexplained_is_the_largest_misfit_of_any_pair(
+    fit_of, monkeypatch, product, bends
+):
+    monkeypatch.setattr(
+        of_classes, "misfit_variance", lambda *given: bends * misfit_variance(*given)
+    )
     rng = np.random.default_rng(2)
     x, weight = rng.uniform(-1.7, 1.7, (5, 400)), rng.uniform(0.6, 2, 400)
     latent = [-1.2, 0, 0.7, -0.5, 0.6] @ x + product * x[0] * x[2] + rng.logistic(size=400)
@@ -229,6 +234,6 @@ def test_what_classes_leave_unexplained_is_the_largest_misfit_of_any_pair(fit_of
         gain = plain.deviance - sm.GLM(later, terms, plain.family, **options).fit().deviance
         is_clear = stats.chi2.sf(gain, 6) < 0.05
         misfits.append(is_clear * (gain - 6) / (weight[own] @ plain.family.variance(plain.mu)))
-        misfits.append(misfit_variance(own_x, plain.params, later, weight[own]))
+        misfits.append(bends * misfit_variance(own_x, plain.params, later, weight[own]))
     assert bool(max(misfits)) == bool(product)
     assert_allclose(class_reference(fit).unexplained, max(misfits), rtol=1e-5)

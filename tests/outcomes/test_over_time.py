@@ -17,6 +17,7 @@ from prodroma.outcomes import attendance, survival
 from prodroma.outcomes.base import Asked, Outcome
 from prodroma.outcomes.catalogue import KINDS
 from prodroma.outcomes.survival import Proportionality
+from prodroma.stats.cox import RiskSets, fit_cox, proportionality_tests
 from prodroma.stats.estimate import risk_interval
 from prodroma.stats.illness_death import IllnessDeath
 from prodroma.stats.onsets import Onsets
@@ -65,6 +66,10 @@ def test_each_horizon_and_third_has_kaplan_meiers_risk():
         curve = SurvfuncRight(time, event)
         free = np.append(1, curve.surv_prob)[np.searchsorted(curve.surv_times, line.years)]
         assert_allclose([each.estimate for each in line.values], 1 - free)
+    few_free = KIND.evaluate(
+        held_out(TIME, 1 + 0 * TIME), timed(TIME, EVENT), asked(np.sort(TIME)[-5]), ()
+    )
+    assert few_free.horizons[0].performance == {}
     for people, lines in ((30, 3), (29, 2)):
         few = KIND.evaluate(held_out(TIME, EVENT, people), timed(TIME, EVENT), asked(1.0), ())
         assert len(few.risk_groups) == lines
@@ -129,7 +134,7 @@ def test_a_horizon_needs_ten_people_followed_so_long():
     ],
 )
 def test_times_for_the_events_alone_are_refused(with_time, without, is_refused):
-    """`with_time` counts the censored, the events and the deaths. Others are not among the people."""
+    """`with_time` counts the censored, the events and the deaths. Three more are not studied."""
     event = np.array([*np.repeat(range(3), with_time), *without, 0, 0, 1])
     time = np.repeat([1, np.nan, 1], [sum(with_time), len(without) + 1, 2])
     try:
@@ -156,6 +161,9 @@ def test_each_predictor_and_then_all_are_tested_for_proportional_hazards(fit_of,
         rows = survival._proportionality(fit_of(x, TIME, "survival", **more))
         assert [(row.predictor, row.df) for row in rows] == expected
         assert_allclose(rows[-1].p, stats.chi2.sf(rows[-1].chi_squared, len(x)))
+    exact = RiskSets(X[:1], TIME, EVENT == 1, np.ones(N))
+    ((value, _),) = proportionality_tests(exact, fit_cox(exact).coefficients, [np.array([True])])
+    assert onsets or rows[0].chi_squared == pytest.approx(value)
     assert onsets or not survival._proportionality(fit_of([EVENT], TIME, "survival", **more))
 
 

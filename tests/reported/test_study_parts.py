@@ -17,12 +17,13 @@ from prodroma.outcomes.catalogue import KINDS
 from prodroma.stats.estimate import risk_interval
 from prodroma.stats.illness_death import IllnessDeath
 from prodroma.stats.onsets import Onsets
-from prodroma.study import evaluation, external, stability
-from prodroma.study.comparisons import compare_all, on_shared_people
+from prodroma.study import comparisons, evaluation, external, stability
+from prodroma.study.comparisons import Design, compare_all, on_shared_people
 from prodroma.study.courses import mean_course
 from prodroma.study.results import Analysis
 from prodroma.study.schema import ValidationOptions
 from prodroma.study.sites import sites_of
+from prodroma.study.terms import StatedTerms
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.metrics.numbers import SQUARED_ERROR
 from prodroma.validation.metrics.times import CONCORDANCE
@@ -54,7 +55,7 @@ def test_up_to_eight_analyses_are_all_compared_and_more_with_the_first(count, pa
             outcome="it",
             task="number",
             n=N - (k == 2),
-            aic=k**2 if k != 3 else None,
+            aic=k**2 + 7 if k != 3 else None,
         )
         for k in range(count)
     ]
@@ -106,7 +107,7 @@ def job(columns=X):
 
 
 def test_choices_are_shares_of_folds_and_each_size_has_the_best_mean_loss():
-    laps = ([[5, 1, 0], [4, 2]], [[1, 7], [6, 2]], [[3, 4, 0], [2, 5], [0]])
+    laps = ([[5, 1, 0], [4, 2]], [[1, 7], [6, 2]], [[3, 7, 0], [2, 2], [0]])
     results = [
         SimpleNamespace(
             choice=SimpleNamespace(learner=name, predictors=kept), first_lap={"glm": lap}
@@ -116,7 +117,7 @@ def test_choices_are_shares_of_folds_and_each_size_has_the_best_mean_loss():
     found = stability.choices(job(), "auc", False, results)
     assert [*found.learners.items()] == [("glm", 2 / 3), ("rf", 1 / 3)]
     assert [*found.predictors.items()] == [("b", 1), ("a", 1 / 3), ("c", 0)]
-    assert found.by_size == {"glm": [3, 3]}
+    assert found.by_size == {"glm": [3, 2]}
     assert stability.choices(job(), "auc", True, results).by_size == {}
 
 
@@ -143,7 +144,7 @@ def test_the_fully_measured_are_shown_unless_they_or_the_others_are_few(lacking,
 
 
 def test_the_share_who_worsen_has_the_variance_of_the_illness_death_model():
-    onset, end = np.exp(1 - X[0]), np.where(np.arange(N) < 3, 0, 2 * WEIGHT)
+    onset, end = np.exp(1 - X[0]), np.where(np.arange(N) < 3, 0, np.linspace(0.2, 6, N))
     first_with = np.where(np.ceil(onset) < end, np.ceil(onset), np.nan)
     onsets, eligible = (
         Onsets(np.floor(np.fmin(onset, end)), first_with, end, Y < 0),
@@ -158,6 +159,9 @@ def test_the_share_who_worsen_has_the_variance_of_the_illness_death_model():
     _, (variance,) = fit.mean_incidence(np.array([2.0]), X[:0, 3:36])
     expected = risk_interval(np.average(held.y, weights=held.weight), variance)
     assert_allclose(astuple(found["dropout"].mean_outcome), astuple(expected))
+    plain = stats.norm.interval(0.95, held.y.mean(), stats.sem(held.y))
+    assert_allclose(astuple(found["dropout"].mean_outcome_complete_case)[1:], plain)
+    assert_allclose(found["dropout"].effective_n, held.weight.sum() ** 2 / sum(held.weight**2))
     assert (found["dropout"].eligible, found["dropout"].lost) == (36, 4)
 
 
@@ -203,3 +207,28 @@ def test_a_validation_says_whom_a_caution_concerns_and_whether_events_are_few(ev
 def test_people_whom_the_model_has_seen_are_stated_to_the_nearest_tenth(seen, words):
     assert words in external._about(SimpleNamespace(published=None), seen)
     assert external._about(SimpleNamespace(published=None), 0) is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "added"),
+    [
+        ({}, ["c"]),
+        ({"n": 39}, ["c"]),
+        ({"n": 41}, []),
+        ({"training": "other"}, []),
+        ({"candidates": ["b", "c"]}, []),
+    ],
+)
+def test_a_model_adds_to_another_if_it_holds_its_predictors_and_no_other_people(changes, added):
+    smaller = Analysis(name="few", title="", outcome="it", task="number", n=N, candidates=["a"])
+    larger = smaller.model_copy(update={"name": "more", "candidates": ["c", "a"]} | changes)
+    designs = dict.fromkeys(("few", "more"), Design(StatedTerms(), []))
+    assert comparisons._added(larger, smaller, designs) == added
+
+
+def test_a_usual_subgroup_needs_two_groups_and_a_stated_one_does_not():
+    outcome = Outcome("it", Values(Y, "flag"), KINDS["binary"])
+    cohort = open_cohort(pd.DataFrame({"id": range(N), "sex": ["F", "M"] * 20, "ward": "x"}))
+    for text, people, sizes in (("sex", 1, [20, 20]), ("sex", 2, []), ("ward", 2, [20])):
+        rows = evaluation._subgroups(cohort, text, outcome, HELD, np.arange(N) % people == 0)
+        assert [row.n for row in rows] == sizes

@@ -6,7 +6,7 @@ import pytest
 
 import prodroma
 from prodroma import ProdromaError
-from prodroma.outcomes.unequal_follow_up import refuse_unequal_follow_up
+from prodroma.outcomes.unequal_follow_up import _many_left_early, refuse_unequal_follow_up
 from prodroma.study.outcome import outcome_of
 from prodroma.study.population import eligible
 
@@ -96,3 +96,16 @@ def test_a_study_stops_unless_the_user_insists():
 def test_paquids_dem_stops():
     with pytest.raises(ProdromaError, match=r"survival\(agedem - age, dem\)"):
         check(SHARED / "data" / "paquid", "dem")
+
+
+@pytest.mark.parametrize(
+    ("early", "free", "is_many"), [(5, 49, True), (5, 50, False), (4, 9, False)]
+)
+def test_many_left_early_if_five_and_over_a_tenth_did_by_three_quarters_of_the_time(
+    early, free, is_many
+):
+    time, had = np.repeat([4, 2.9, 3.1], [10, early, free - early]), np.arange(10 + free) < 10
+    assert _many_left_early(time, had, ~had) == is_many
+    untimed = np.where(had, np.nan, np.where(time > 3, 4, time))
+    assert _many_left_early(untimed, had, ~had) == is_many
+    assert not _many_left_early(time * np.nan, had, ~had)
