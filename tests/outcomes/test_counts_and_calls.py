@@ -13,6 +13,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from prodroma.errors import StudyError
 from prodroma.expressions.values import Values
+from prodroma.learners.terms import Factor, Terms
 from prodroma.outcomes.base import Asked, Outcome
 from prodroma.outcomes.calibration import calibration, observed_mean
 from prodroma.outcomes.catalogue import KINDS
@@ -373,3 +374,16 @@ def test_another_cohorts_classes_are_matched_to_the_models_by_name():
     for names, mend in ((("cn", "mci"), "Leave them out"), (("cn", "lbd"), "Recode them")):
         with pytest.raises(StudyError, match=f"here are 'dementia'.*{mend}"):
             CLASSES.as_in_model(diagnoses("cmd-dd"), people, names)
+
+
+@pytest.mark.parametrize("terms", [Terms(), Terms(interactions=((Factor(0), Factor(1)),))])
+def test_the_last_step_imputes_as_the_whole_model_does(fit_of, terms):
+    x = np.array([np.where(np.arange(N) % 9, X[1], np.nan), X[1] + X[2] > 0])
+    fit = fit_of(x, np.where(np.arange(N) % 11, Y, np.nan), terms=terms, scored=np.arange(N) > 3)
+    (first, last), alone = logistic_steps(fit, 0, False)
+    known = fit.data.known
+    model = sm.Logit(Y[known], sm.add_constant(fit.pipeline.reduced(x[:, known]).T)).fit(disp=0)
+    assert_allclose(last.aic, model.aic)
+    by_mean = np.nan_to_num(x[0] - np.nanmean(x[0, known]))[known]
+    assert_allclose(alone[0].aic, sm.Logit(Y[known], sm.add_constant(by_mean)).fit(disp=0).aic)
+    assert first.p is None and 0 < last.p < 1

@@ -131,10 +131,12 @@ def test_firths_step_is_newtons_for_the_data_with_half_a_leverage_added_to_each_
 
 def test_a_logistic_step_is_cut_to_ten_or_to_half_the_log_odds_of_the_certain(interpret):
     interpret(logistic)
-    for third, expected in ((-6.0, 10), (50.0, 25), (-50.0, 10)):
-        found, y, offset = np.zeros(1), np.array([1.0, 0, 1]), np.array([-6, -6, third])
-        logistic.newton(np.ones((1, 3)), y, np.ones(3), offset, found, 0.0, False, np.inf)
-        assert_allclose(found, expected)
+    for sign in (1, -1):
+        for third, expected in ((-6.0, 10), (50.0, 25), (-50.0, 10)):
+            y, offset = 0.5 + sign * np.array([0.5, -0.5, 0.5]), sign * np.array([-6, -6, third])
+            found = np.zeros(1)
+            logistic.newton(np.ones((1, 3)), y, np.ones(3), offset, found, 0.0, False, np.inf)
+            assert_allclose(found, sign * expected)
 
 
 @pytest.mark.parametrize("penalty", [0.0, 0.05, 3.0])
@@ -367,3 +369,26 @@ def test_a_rough_ridge_step_is_that_of_preconditioned_conjugate_gradients(interp
     unit = np.sqrt(np.diag(matrix))
     step = cg(matrix / np.outer(unit, unit), design @ (WEIGHT * (Y - mean)) / unit, rtol=0.1)[0]
     assert_allclose(ridge.ridge_path(family, x, Y, WEIGHT, np.array([2.0]), 99.0)[0], step / unit)
+
+
+@pytest.mark.parametrize("penalty", [0.0, 0.4, 3.0])
+def test_a_long_logistic_step_is_halved_until_it_is_safe_or_short_of_the_peak(interpret, penalty):
+    interpret(logistic, SEPARATED_AFTER=2, MOST_RIDGE_STEPS=2)
+
+    def objective(b):
+        return logistic_likelihood(b) - penalty * b[1:] @ b[1:] / 2
+
+    def cut_step(start):
+        risk = expit(start @ DESIGN)
+        information = (DESIGN * WEIGHT * risk * (1 - risk)) @ DESIGN.T
+        step = np.linalg.solve(
+            information + np.diag([0, *[penalty] * 3]), gradient(objective, start)
+        )
+        return step * min(1, 10 / np.abs(step @ DESIGN).max())
+
+    for start in np.random.default_rng(0).normal(0, 0.8, (10, 4)):
+        found, step = start.copy(), cut_step(start)
+        logistic.newton(DESIGN, Y, WEIGHT, start @ DESIGN, found, penalty, False, 1e-6)
+        while np.abs(step @ DESIGN).max() > 1.5 and gradient(objective, start + step) @ step < 0:
+            step /= 2
+        assert_allclose(found, start + step + cut_step(start + step), atol=1e-6)
