@@ -10,6 +10,7 @@ from statsmodels.stats.proportion import proportion_confint
 import prodroma
 from prodroma.outcomes.catalogue import KINDS
 from prodroma.outcomes.cutoffs import calls_of
+from prodroma.study.recipe import load_recipe, recipe_names
 from prodroma.study.results import Results
 from prodroma.validation.out_of_fold import OutOfFold
 
@@ -81,3 +82,25 @@ def test_weights_add_no_people_to_the_intervals_that_a_model_keeps():
     found = calls_of(replace(held, weight=np.full(100, 3.0)), 0.5).sensitivity
     expected = proportion_confint(called[y == 1].sum(), 50, method="jeffreys")
     assert (found.low, found.high) == pytest.approx(expected, abs=0.01)
+
+
+def test_titles_are_words_and_names_stay():
+    sets = {"full": ["age", "apoe"], "age_alone": ["age"]}
+    titles = {"full": "All tests", "gone": "Nothing"}
+    found = prodroma.fit(clinic(120), "mmse < 27", predictor_sets=sets, titles=titles, **QUICK)
+    assert found.results.titles == {"full": "All tests", "age_alone": "age alone"}
+    assert found.results.title == "Predicting MMSE below 27"
+    assert "titles.gone has no effect" in " ".join(found.results.notes)
+
+
+def test_a_title_in_words_names_no_rare_value():
+    table = clinic(120).assign(job=["astronaut", *["nurse", "cook"] * 59, "cook"])
+    found = prodroma.fit(table, "job in ('nurse', 'astronaut')", predictors=["age"], **QUICK)
+    assert "astronaut" not in found.results.model_dump_json()
+
+
+@pytest.mark.parametrize("name", recipe_names())
+def test_a_recipe_has_a_title_for_each_name(name):
+    stated = load_recipe(name).stated
+    tables = ("outcomes", "populations", "predictor_sets", "training")
+    assert stated["titles"].keys() == {key for table in tables for key in stated.get(table, ())}

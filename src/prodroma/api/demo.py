@@ -1,7 +1,6 @@
 """Worked examples that need no data of the user's."""
 
-from collections.abc import Callable
-from functools import partial
+import tomllib
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -17,85 +16,8 @@ from prodroma.study.request import Request, from_recipe
 if TYPE_CHECKING:
     from prodroma.mri.step4_measure.batch import Batch
 
-
-def _place(folder: Path, name: str, content: bytes) -> Path:
-    with Folder(folder).locked():
-        write_outputs({folder / PRIVATE / name: content}, "demo", mend="Choose another folder.")
-        return folder / PRIVATE / name
-
-
-def _amyloid(folder: Path) -> Request:
-    table = (files("prodroma.api") / "demo_data" / "craig-schapiro-2011.csv").read_bytes()
-    stated = {
-        "title": "Who has low CSF Aβ42?",
-        "about": (
-            "Real data: 333 people of Craig-Schapiro et al. (2011), PLoS ONE 6:e18850, from the R "
-            "package modeldata (MIT licence). Age and Aβ42 are stored there transformed; the "
-            "inverses used here are inferred. 500 pg/mL is an example cut-off, not a validated "
-            "one."
-        ),
-        "outcome": "csf_ab42 < 500",
-        "predictors": ["age", "apoe", "impairment"],
-    }
-    return Request(stated, [_place(folder, "craig-schapiro-2011.csv", table)])
-
-
-def _recipe(name: str, n: int, keys: dict[str, Any], folder: Path) -> Request:
-    table = _place(folder, "simulated-cohort.csv", to_dated_csv(simulate_cohort(n).table))
-    return from_recipe(name, table, keys)[0]
-
-
-def _progression(folder: Path) -> Request:
-    stated = {
-        "title": "Who will decline?",
-        "where": "diagnosis == 'mci'",
-        "predictors": [
-            "age",
-            "apoe",
-            "mmse",
-            "adas13",
-            "cdr_sb",
-            "faq",
-            "hippocampus",
-            "plasma_ptau217",
-        ],
-        "outcomes": {
-            "mmse_change": "change(mmse, 2)",
-            "worse_diagnosis": "worsens(diagnosis, 2)",
-            "time_to_dementia": "time_to(diagnosis == 'dementia')",
-        },
-        "validation": {"repeats": 3},
-    }
-    return Request(
-        stated, [_place(folder, "simulated-cohort.csv", to_dated_csv(simulate_cohort(1200).table))]
-    )
-
-
-def _trial(folder: Path) -> Request:
-    funnel = {
-        "where": "diagnosis == 'mci'",
-        "risk": {"predictors": ["age", "apoe", "delayed_recall_errors"]},
-        "blood": {"marker": "plasma_ptau217", "cutoffs": 2},
-        "confirm": {},
-    }
-    stated = {
-        "title": "A two-year trial in MCI with amyloid",
-        "where": "diagnosis == 'mci' and amyloid",
-        "outcome": "change(cdr_sb, 2)",
-        "predictors": ["age", "adas13", "faq", "hippocampal_grade", "entorhinal_grade"],
-        "trial": {
-            "endpoint": "cdr_sb",
-            "visits": [0, 0.5, 1, 2],
-            "dropout": 0.1,
-            "ageing": "diagnosis == 'cn' and not amyloid",
-            "funnel": funnel,
-        },
-    }
-    return Request(
-        stated, [_place(folder, "simulated-cohort.csv", to_dated_csv(simulate_cohort(1500).table))]
-    )
-
-
+_DATA = files("prodroma.api") / "demo_data"
+REAL = "craig-schapiro-2011.csv"
 # The demo of the fifteen learners uses one stage and five splits, to finish within a minute.
 _BRIEF = {"where": "stage == 'emci'", "validation": {"repeats": 5}, "as_published": True}
 _OTHER_ASSAY = {
@@ -104,16 +26,28 @@ _OTHER_ASSAY = {
     "validation": {"repeats": 1},
     "as_published": True,
 }
-DEMOS: dict[str, Callable[[Path], Request]] = {
-    "amyloid": _amyloid,
-    "progression": _progression,
-    "trial": _trial,
-    "shafiee-2021": partial(_recipe, "shafiee-2021", 1100, {"validation": {"repeats": 1}}),
-    "palmqvist-2019": partial(_recipe, "palmqvist-2019", 650, {}),
-    "dansson-2021": partial(_recipe, "dansson-2021", 1000, {"validation": {"repeats": 2}}),
-    "shan-2021": partial(_recipe, "shan-2021", 700, _BRIEF),
-    "gurevich-2017": partial(_recipe, "gurevich-2017", 600, _OTHER_ASSAY),
+# The people to simulate, or none for the real table; and for a recipe, what is changed in it.
+DEMOS: dict[str, tuple[int | None, dict[str, Any] | None]] = {
+    "amyloid": (None, None),
+    "progression": (1200, None),
+    "trial": (1500, None),
+    "shafiee-2021": (1100, {"validation": {"repeats": 1}}),
+    "palmqvist-2019": (650, {}),
+    "dansson-2021": (1000, {"validation": {"repeats": 2}}),
+    "shan-2021": (700, _BRIEF),
+    "gurevich-2017": (600, _OTHER_ASSAY),
 }
+
+
+def _request(name: str, folder: Path) -> Request:
+    people, changes = DEMOS[name]
+    table = folder / PRIVATE / ("simulated-cohort.csv" if people else REAL)
+    content = to_dated_csv(simulate_cohort(people).table) if people else (_DATA / REAL).read_bytes()
+    with Folder(folder).locked():
+        write_outputs({table: content}, "demo", mend="Choose another folder.")
+    if changes is not None:
+        return from_recipe(name, table, changes)[0]
+    return Request(tomllib.loads((_DATA / "studies.toml").read_text("utf-8"))[name], [table])
 
 
 @overload
@@ -137,4 +71,4 @@ def demo(
         from prodroma.api.mri_demo import mri_demo
 
         return mri_demo(folder, jobs)
-    return run_request(DEMOS[name](folder), folder, jobs, None)
+    return run_request(_request(name, folder), folder, jobs, None)

@@ -143,7 +143,7 @@ def _check_call(text: str, call: ast.Call) -> None:
         )
     least, most, keywords = FUNCTIONS[name]
     if not least <= len(call.args) <= most:
-        count = f"{least}{' or more' if most > least else ''} argument{'s' * (least > 1)}"
+        count = f"{least}{' or more' if most > least else ''} argument{'s' if least > 1 else ''}"
         raise _error(text, f"{name}() takes {count}.")
     for keyword in call.keywords:
         if keyword.arg not in keywords:

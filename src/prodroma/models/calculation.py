@@ -153,7 +153,7 @@ def _with_forecast(
 ) -> Calculation:
     """Earlier scores are news to the run's model, so with them the forecast gives the answer."""
     has_earlier = len(history.entered) > 1
-    if model.horizons and not has_earlier:
+    if found.risks and not has_earlier:
         # The model's own risks already answer that.
         history = history.model_copy(update={"dementia": []})
     found = found.model_copy(update={"forecast": points, "history": history})

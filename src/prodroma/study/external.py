@@ -27,7 +27,7 @@ from prodroma.study.comparisons import compare_all
 from prodroma.study.evaluation import evaluate, missingness, subgroup_texts
 from prodroma.study.leaks import is_amyloid
 from prodroma.study.outcome import outcome_of
-from prodroma.study.outputs import Outputs
+from prodroma.study.outputs import Outputs, Title
 from prodroma.study.predictors import library_note
 from prodroma.study.results import RECALIBRATED, Fields, Heading, analysis_of
 from prodroma.study.saving import performance_of, standing_for
@@ -310,7 +310,7 @@ def validate_model(entrants: Sequence[Entrant], options: Validating) -> Outputs:
         held_out,
         notes=notes,
         kind="validation",
-        title=f"Validating {subject} of {model.outcome.replace('`', '')}",
+        title=Title(f"Validating {subject} of", model.outcome),
         about=" ".join(about) or None,
         external=is_external,
         simulated=simulated,

@@ -142,6 +142,8 @@ def moot_keys(study: Study, cohort: Cohort, planned: Planned) -> list[str]:
         moot.append(("model.apart", "there is one learner"))
     if not cohort.amyloid_sources:
         moot += _stated(study, "nothing uses amyloid status", "amyloid")
+    named = {*study.outcomes, *study.populations, *study.predictor_sets, *study.training}
+    moot += [(f"titles.{name}", "nothing has that name") for name in study.titles.keys() - named]
     used = {name.strip("`") for name in names_of(study.expressions)}
     for name in study.derived.keys() - used:
         if not cohort.store.has(name):

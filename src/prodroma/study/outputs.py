@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
@@ -18,6 +18,7 @@ from prodroma.expressions.syntax import all_of, parse
 from prodroma.files import PRIVATE
 from prodroma.models.identity import identifiers
 from prodroma.models.model import Model
+from prodroma.models.outcome_words import outcome_words
 from prodroma.study.results import Analysis, BaseResults, InputFile, Results
 from prodroma.validation.out_of_fold import OutOfFold
 
@@ -58,22 +59,41 @@ def _placed(analysis: Analysis, models: dict[str, Model], gate: Gate) -> Analysi
     return analysis.model_copy(update={"model": f"{PRIVATE}/{name}" if is_private else name})
 
 
+class Title(NamedTuple):
+    """A title, or its opening and the expression of the outcome that ends it."""
+
+    text: str
+    outcome: str | None = None
+
+    def words(self, gate: Gate) -> str:
+        """The gate finds a rare value by its quotes, so it must see the expression first."""
+        ending = self.outcome and outcome_words(gate.text(self.outcome))
+        return f"{self.text} {ending}" if ending else self.text
+
+
 def through_gate(
-    own_type: type[R], cohort: Cohort, notes: Iterable[str], described: Described, **found: Any
+    own_type: type[R],
+    cohort: Cohort,
+    title: Title,
+    notes: Iterable[str],
+    described: Described,
+    **found: Any,
 ) -> tuple[R, R, Gate]:
     """The results as they may be shared, and in full. `found` are their fields."""
     is_timed = cohort.amyloid_sources and not cohort.store.timeline.untimed
+    descriptions, gate = list(described(masks=False)), gate_for(cohort)
     results = own_type(
+        title=title.words(gate),
         people=len(cohort.ids),
         amyloid=cohort.amyloid_sources,
         amyloid_window=cohort.rule.window if is_timed else None,
         notes=list(dict.fromkeys([*cohort.notes, *notes])),
         versions=versions(),
         inputs=[InputFile(name=name, sha256=sha) for name, sha in cohort.inputs.fingerprints()],
-        descriptions=list(described(masks=False)),
+        descriptions=descriptions,
         **found,
     ).masked(descriptions=list(described(masks=True)))
-    shared, gate = masked_for_good(results), gate_for(cohort)
+    shared = masked_for_good(results)
     if gate.objects_to(stated := shared.model_dump()):
         shared = own_type.model_validate(gate.shareable(stated))
     return shared, without_masks(results), gate

@@ -16,6 +16,7 @@ from prodroma.expressions.syntax import all_of
 from prodroma.files import FileNames
 from prodroma.learners.base import Learner
 from prodroma.models.inputs import Input, encode, input_for, predictor_of
+from prodroma.models.outcome_words import level_words
 from prodroma.outcomes.base import Asked, Outcome
 from prodroma.outcomes.prescreening import Costs
 from prodroma.study import population as who
@@ -124,15 +125,19 @@ class Planner:
             learners = learners_for(study.model, outcome.kind.task, self.custom)
             varying = [key for key, axis in zip(keys, axes, strict=True) if len(axis) > 1]
             for team in [(each,) for each in learners] if study.model.apart else [learners]:
-                words = [*varying, team[0].name] if len(team) < len(learners) else varying
+                apart = team[:1] if len(team) < len(learners) else ()
+                words = [*varying, *(each.name for each in apart)]
+                titles = [*map(study.title_of, varying), *(each.title for each in apart)]
                 heading = Heading(
                     name=self._names.take(words or ["all"]),
-                    title=", ".join(words).replace("_", " ") or "All",
+                    title=", ".join(titles) or "All",
                     outcome=keys[0],
+                    outcome_title=study.title_of(keys[0]) if study.outcomes else None,
                     outcome_expression=outcome.text,
                     task=outcome.kind.task,
                     positive_class=outcome.positive_class,
                     population=keys[1],
+                    population_title=study.title_of(keys[1]) if study.populations else None,
                     where=all_of(map(self.cohort.quoted, axes[1][keys[1]])),
                     stratum=POOLED if study.strata else None,
                     predictor_set=keys[2],
@@ -140,7 +145,7 @@ class Planner:
                 )
                 plan = self._plan(heading, outcome, team)
                 if twin := next((earlier for earlier in plans if _same(earlier, plan)), None):
-                    plan.skip(f"With the columns at hand it is the same as {twin.heading.name}.")
+                    plan.skip(f"With the columns at hand it is the same as {twin.heading.title}.")
                 plans.append(plan if plan.reason else self._add_jobs(plan, axes[3][keys[3]]))
         if not any(plan.jobs for plan in plans):
             with concerning(None if plans[0].population.members.any() else "where"):
@@ -225,9 +230,10 @@ class Planner:
                 for text, level in labels.items()
             ]
             name, label = plan.heading.name, ", ".join(words)
+            title = ", ".join(map(level_words, words))
             changes = {
                 "name": self._names.take(words if name == "all" else [*name.split("-"), *words]),
-                "title": label if name == "all" else f"{plan.heading.title}, {label}",
+                "title": title if name == "all" else f"{plan.heading.title}, {title}",
                 "stratum": label,
             }
             heading = plan.heading.model_copy(update=changes)

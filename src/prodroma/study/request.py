@@ -122,14 +122,10 @@ def from_recipe(
     """The recipe fitted to the cohort, and what still keeps it from running."""
     loaded = load_recipe(recipe)
     # One outcome or list of predictors replaces the recipe's several.
-    replaced = [
-        many
-        for one, many in (("outcome", "outcomes"), ("predictors", "predictor_sets"))
-        if keys.get(one)
-    ]
-    loaded.stated = merged(
-        {key: value for key, value in loaded.stated.items() if key not in replaced}, keys
-    )
+    for one, many in (("outcome", "outcomes"), ("predictors", "predictor_sets")):
+        for name in loaded.stated.pop(many, ()) if keys.get(one) else ():
+            loaded.stated.get("titles", {}).pop(name, None)
+    loaded.stated = merged(loaded.stated, keys)
     request = Request(loaded.stated, as_list(data), comments=loaded.comments)
     cohort = request.open()
     notes = loaded.fit_to(cohort, fixed={key for key, value in keys.items() if value is not None})

@@ -11,6 +11,7 @@ from prodroma.cohort.amyloid import AmyloidSource
 from prodroma.cohort.describe import Description, hidden_cells
 from prodroma.disclosure import Frozen
 from prodroma.models.forecast.results import ForecastResults, TrajectorySummary
+from prodroma.models.outcome_words import outcome_words
 from prodroma.outcomes.base import OutcomeKind
 from prodroma.outcomes.binary import BinaryFigures
 from prodroma.outcomes.catalogue import KINDS, KnownTask
@@ -96,11 +97,13 @@ class Heading(Frozen):
     name: str
     title: str
     outcome: str
+    outcome_title: str | None = None
     outcome_expression: str | None = None
     task: KnownTask
     positive_class: str | None = None
     class_names: tuple[str, ...] = ()
     population: str = "all"
+    population_title: str | None = None
     # The population's conditions, as one expression.
     where: str | None = None
     stratum: str | None = None
@@ -110,6 +113,12 @@ class Heading(Frozen):
     @property
     def kind(self) -> OutcomeKind:
         return KINDS[self.task]
+
+    @property
+    def question(self) -> str:
+        """Its outcome and population, in words."""
+        outcome = self.outcome_title or outcome_words(self.outcome)
+        return f"{outcome}, {self.population_title}" if self.population_title else outcome
 
     @property
     def is_whole(self) -> bool:

@@ -13,6 +13,7 @@ import joblib
 from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.describe import Description
 from prodroma.learners.base import Learner
+from prodroma.phrases import listing
 from prodroma.study import published, stability, trial
 from prodroma.study.analyses import Assembler
 from prodroma.study.characteristics import characteristics, histogram
@@ -20,7 +21,7 @@ from prodroma.study.comparisons import compare_all
 from prodroma.study.courses import mean_course
 from prodroma.study.evaluation import subgroup_texts
 from prodroma.study.idle_keys import moot_keys, refuse_idle_keys
-from prodroma.study.outputs import Outputs, versions
+from prodroma.study.outputs import Outputs, Title, versions
 from prodroma.study.plan import Job, PlannedAnalysis, Planner
 from prodroma.study.results import Fields
 from prodroma.study.schema import Study
@@ -71,7 +72,7 @@ def _descriptions(
     varies = (len(study.named_outcomes) > 1, len(study.named_populations) > 1)
     found: list[Description] = []
     for keys, group in groups.items():
-        about = ", ".join(compress(keys, varies)).replace("_", " ")
+        about = ", ".join(map(study.title_of, compress(keys, varies)))
         texts = list(dict.fromkeys(text for plan in group for text in plan.texts))
         outcome, population = group[0].outcome, group[0].population
         is_weighted = group[0].jobs[0].scoring_weights is not None
@@ -120,12 +121,15 @@ def run_study(
         ]
         known = {name: held.known for name, held in assembler.held_out.items()}
         comparisons = compare_all(analyses, known, assembler.designs)
+    title = Title("Predicting", study.outcome)
+    if study.title or study.outcomes:
+        title = Title(study.title or f"Predicting {listing(map(study.title_of, study.outcomes))}")
     return Outputs.of(
         cohort,
         assembler.models,
         assembler.held_out,
         notes=moot_keys(study, cohort, plans),
-        title=study.title or f"Predicting {', '.join(study.named_outcomes).replace('`', '')}",
+        title=title,
         about=study.about,
         simulated=cohort.simulated,
         seed=study.seed,

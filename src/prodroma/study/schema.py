@@ -179,6 +179,8 @@ class Study(Reading):
     populations: dict[str, str] = {}
     predictor_sets: dict[str, Annotated[PredictorSet, _short_for("predictors")]] = {}
     training: dict[str, Training] = {}
+    # What the report calls any of those names.
+    titles: dict[str, str] = {}
     derived: Derived = {}
     amyloid: AmyloidRule = AmyloidRule()
     model: ModelOptions = ModelOptions()
@@ -197,6 +199,9 @@ class Study(Reading):
         if (self.train_on or self.weights) and self.training:
             raise ValueError("give either train_on and weights, or [training], not both")
         return self
+
+    def title_of(self, name: str) -> str:
+        return self.titles.get(name) or name.replace("_", " ")
 
     @property
     def named_outcomes(self) -> dict[str, OutcomeOptions]:

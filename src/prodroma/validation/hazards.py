@@ -49,14 +49,14 @@ class Hazards:
     def risks(self, score: Floats, x: Floats) -> Floats:
         """As (horizons, rows)."""
         own = np.exp(np.clip(score, -30, 30))
-        rival = np.exp(np.clip(self.competing_coefficients @ x, -30, 30))
+        other = np.exp(np.clip(self.competing_coefficients @ x, -30, 30))
         if not self.competing.any():
             return -np.expm1(-self.event[self.marks, None] * own)
         risks = np.empty((self.marks.size, score.size))
         so_far, free = np.zeros(score.size), np.ones(score.size)
         steps = np.diff([self.event, self.competing], prepend=0).T
-        for index, (step, rival_step) in enumerate(steps):
-            total = step * own + rival_step * rival + 1e-300
+        for index, (step, other_step) in enumerate(steps):
+            total = step * own + other_step * other + 1e-300
             leaving = free * -np.expm1(-total)
             so_far, free = so_far + leaving * step * own / total, free - leaving
             risks[self.marks == index] = so_far
@@ -106,16 +106,16 @@ def fit_hazards(sample: Sample, score: Floats, horizons: tuple[float, ...]) -> H
 
     sets = RiskSets(sample.x, sample.y, sample.event == 1, sample.weight)
     fitted = sets.evaluate(score[sets.order])
-    rivals = RiskSets(sample.x, sample.y, sample.event == COMPETING, sample.weight)
-    rival_coefficients = fit_cox(rivals, LIGHT_RIDGE).coefficients
+    others = RiskSets(sample.x, sample.y, sample.event == COMPETING, sample.weight)
+    other_coefficients = fit_cox(others, LIGHT_RIDGE).coefficients
     event = accumulate(sets, fitted.hazard)
     reached = np.maximum(event[marks], 1e-12)
     return Hazards(
         times=times,
         marks=marks,
         event=event,
-        competing=accumulate(rivals, rivals.evaluate(rival_coefficients @ rivals.x).hazard),
-        competing_coefficients=rival_coefficients,
+        competing=accumulate(others, others.evaluate(other_coefficients @ others.x).hazard),
+        competing_coefficients=other_coefficients,
         covariance=np.linalg.inv(fitted.information + STEADYING * np.eye(len(sample.x))),
         centres=(accumulate(sets, fitted.means * fitted.hazard)[:, marks] / reached).T.copy(),
         baseline_variance=accumulate(sets, fitted.hazard**2)[marks] / reached**2,

@@ -148,7 +148,7 @@ def blocks(results: Results) -> Iterator[Block]:
     for index, group in enumerate(groups[:MOST_FEATURED]):
         if len(group) > 1:
             if len(groups) > 1 and results.kind == "study":
-                yield Heading(f"{group[0].outcome}, {group[0].population}".replace("_", " "))
+                yield Heading(group[0].question)
             yield from added_value.finding(results, group, with_tiles=not index)
         for analysis in (each for each in group if each.name in names):
             yield from _in_full(results, analysis, with_tiles=not index and len(group) == 1)

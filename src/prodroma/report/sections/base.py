@@ -90,7 +90,7 @@ class Shown(Generic[A]):
         if len(analyses) == 1:
             return Figure(name, caption, partial(draw, analyses))
         if len({(a.outcome, a.population) for a in self.results.done}) > 1:
-            caption = f"{first.outcome}, {first.population}. ".replace("_", " ") + caption
+            caption = f"{first.question}. {caption}"
         if any(group[0].name == first.name and len(group) > len(analyses) for group in groups):
             caption += f" The first {len(analyses)} analyses are drawn."
         return Figure(name, caption, partial(draw, analyses), overlays=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from prodroma.report.blocks.marks import COLOURS, GREY, Canvas, percent, short
 from prodroma.report.numbers import number
 from prodroma.report.sections.base import CI, OutcomeSection, Shown, featured, metric, unseen
 from prodroma.report.sections.calibration import calibration_figure
-from prodroma.study.results import Analysis, BinaryAnalysis, Results
+from prodroma.study.results import Analysis, Results
 from prodroma.validation.metrics.catalogue import METRICS
 
 R2 = METRICS["r2"]
@@ -77,15 +78,12 @@ class Continuous(OutcomeSection[Analysis]):
         for index, analysis in enumerate(shown.featured):
             name = f"true_against_predicted_{analysis.name}" if index else "true_against_predicted"
             yield Figure(name, "", partial(_against, rows(analysis), analysis))
-        pairs = [
-            (decline, other)
-            for decline in shown.featured[:1]
-            for other in featured(shown.results)
-            if isinstance(other, BinaryAnalysis) and other.population == decline.population
-        ]
-        for decline, conversion in pairs[:1]:
-            who = predictions.columns[0]
-            risks = rows(conversion)[[who, "probability", "outcome"]]
-            both = rows(decline)[[who, "prediction"]].merge(risks)
-            draw = partial(_decline_and_conversion, both, decline, conversion)
-            yield Figure("decline_against_conversion", "", draw)
+        who, first = predictions.columns[0], shown.featured[:1]
+        for decline, other in product(first, featured(shown.results)):
+            risks = rows(other).reindex(columns=[who, "probability", "outcome"])
+            is_risk = risks.probability.notna().any() and risks.outcome.dropna().isin((0, 1)).all()
+            if is_risk and other.population == decline.population:
+                both = rows(decline)[[who, "prediction"]].merge(risks)
+                draw = partial(_decline_and_conversion, both, decline, other)
+                yield Figure("decline_against_conversion", "", draw)
+                return

@@ -300,6 +300,6 @@ def blocks(shown: Shown[Analysis]) -> Iterator[Block]:
     groups = [group for group in side_by_side(results) if not group[0].is_recalibrated]
     for group in groups:
         if len(groups) > 1:
-            yield Heading(f"{group[0].outcome}, {group[0].population}".replace("_", " "))
+            yield Heading(group[0].question)
         yield Paragraph(methods_paragraph(results, group), "quote")
     yield tripod_table(results, groups)

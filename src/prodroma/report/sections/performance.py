@@ -62,7 +62,7 @@ def _of_several(shown: Shown[Analysis]) -> Iterator[Table]:
     keys = list(dict.fromkeys(keys))
     by_outcome: dict[str, list[Analysis]] = {}
     for analysis in shown.analyses:
-        title = f"Performance: {analysis.outcome.replace('_', ' ')}"
+        title = f"Performance: {analysis.outcome_title or analysis.outcome}"
         by_outcome.setdefault(title, []).append(analysis)
     if not len(shown.analyses) > 2 * len(by_outcome) > 2:
         by_outcome = {"Performance": list(shown.analyses)}

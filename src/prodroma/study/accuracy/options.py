@@ -19,7 +19,7 @@ from prodroma.study.schema import Texts
 from prodroma.trials.options import Share
 
 Side = Literal["above", "below"]
-Target = Annotated[float, Field(ge=0.5, lt=1)]
+TargetShare = Annotated[float, Field(ge=0.5, lt=1)]
 CHOOSE = "choose"
 DEFAULT_TARGET = 0.95
 _SIGN = re.compile(r"([<>]=?|[≤≥])\s*")
@@ -76,8 +76,8 @@ class AccuracyOptions(Reading):
     # Each for the only marker, or in a table by marker.
     cutoffs: Any = None
     positive: Side | dict[str, Side] | None = None
-    sensitivity: Target | None = None
-    specificity: Target | None = None
+    sensitivity: TargetShare | None = None
+    specificity: TargetShare | None = None
     choose_in: str | None = None
     by: Texts | None = None
     prevalence: Annotated[tuple[Share, ...], Listed, Field(max_length=100)] = (0.2, 0.5, 0.8)

@@ -34,7 +34,7 @@ from prodroma.study.accuracy.results import (
 )
 from prodroma.study.characteristics import labelled
 from prodroma.study.outcome import outcome_of
-from prodroma.study.outputs import through_gate
+from prodroma.study.outputs import Title, through_gate
 
 DEFAULT_SUBGROUPS = ("egfr", "bmi", "age", "sex", "diagnosis", "site")
 # Chronic kidney disease and obesity, as usually defined. Other measures are cut at the median.
@@ -226,9 +226,9 @@ def measure_accuracy(cohort: Cohort, options: AccuracyOptions) -> AccuracyOutput
     shared, unmasked, gate = through_gate(
         AccuracyResults,
         cohort,
+        Title(options.title) if options.title else Title("Diagnostic accuracy for", outcome.text),
         notes,
         partial(study.descriptions, tests.values()),
-        title=options.title or f"Diagnostic accuracy for {outcome.text.replace('`', '')}",
         simulated=cohort.simulated,
         outcome=outcome.text,
         where=options.where,
