@@ -203,17 +203,17 @@ def peers():
 
 
 def trials():
-    """Each analysis is sized with two looks, and the size is checked by simulation."""
+    """Each analysis's power with two interim looks, checked by simulation."""
 
-    def seconds(analysis, count, visits):
+    def seconds(analysis, count, per_arm):
         course = POWER | {"intercept_variance": 1.0}
         figures = {"event_risk": 0.4, "slowing": 0.25} if analysis == "logrank" else course
-        figures |= {"visits": np.linspace(0, 2, visits).tolist(), "looks": [0.5, 0.75]}
+        figures |= {"visits": [0, 0.5, 1, 1.5, 2], "looks": [0.5, 0.75], "per_arm": per_arm}
         return quietly(lambda: prodroma.power(analysis=analysis, trials=count, **figures))
 
-    print_heading("power, s", "200 trials, 4 visits", "2,000 trials", "40 visits")
+    print_heading("power, s", "200 trials of 300 people", "2,000 trials", "3,000 people")
     for analysis in ANALYSES:
-        sizes = [(200, 4), (200, 4), (2000, 4), (200, 40)]
+        sizes = [(200, 150), (200, 150), (2000, 150), (200, 1500)]
         print_growth(analysis, *[seconds(analysis, *size) for size in sizes][1:])
 
 
