@@ -41,6 +41,7 @@ def choose_knots(values: Floats, count: int = USUAL_KNOTS) -> Floats:
 
 def bends(x: Floats, knots: Floats) -> Floats:
     """The columns that a spline adds to `x` itself, as (knots - 2, rows), in the unit of `x`."""
-    cubes = np.maximum(x - knots[:, None], 0) ** 3
+    beyond = np.maximum(x - knots[:, None], 0)
+    cubes = beyond * beyond * beyond
     share = ((knots[-1] - knots[:-2]) / (knots[-1] - knots[-2]))[:, None]
     return (cubes[:-2] - share * cubes[-2] + (share - 1) * cubes[-1]) / (knots[-1] - knots[0]) ** 2

@@ -25,8 +25,9 @@ class Confusion(NamedTuple):
 
     @classmethod
     def of(cls, held: OutOfFold) -> "Confusion":
-        share, weight = held.called().mean(axis=0), held.weight / held.weight.mean()
-        yes, no = weight * held.positive, weight * ~held.positive
+        called, weight = held.called(), held.weight * (held.y.size / held.weight.sum())
+        share, yes = called.sum(axis=0) / len(called), weight * held.positive
+        no = weight - yes
         return cls(yes @ share, yes @ (1 - share), no @ share, no @ (1 - share))
 
 
