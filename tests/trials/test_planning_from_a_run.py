@@ -1,6 +1,7 @@
 """A simulated pilot's design, the planner that opens on it, and the planner's own selection."""
 
 from dataclasses import astuple
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,11 +9,13 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import prodroma
+from prodroma.report.sections.trial_words import protocol_paragraph, trial_answer
+from prodroma.stats.estimate import Estimate
 from prodroma.trials import funnel_search, words
 from prodroma.trials.assumptions import Assumptions
 from prodroma.trials.designer import Designer
 from prodroma.trials.options import Trial
-from prodroma.trials.planner import plan_trial
+from prodroma.trials.planner import Planner
 from prodroma.trials.results import Checked, Rejections
 from prodroma.trials.run_start import RunStart
 from prodroma.trials.simulation import Simulator
@@ -41,11 +44,20 @@ FUNNEL = {
 LINE = {"slope": 0.9, "slope_variance": 0.36, "intercept_variance": 1.5, "covariance": 0.3}
 
 
-def checked(self, name, controls, trials, *_):
+def checked(self, name, controls, trials, follows=True, with_null=True):
     """In place of simulating: each design turns out to need its own factor more people."""
     power = Rejections(share=0.8, error=0, failed=0)
-    found = {"source": "", "analysis": "", "power": power, "type_one_error": None}
-    return Checked(design=name, per_arm=1, trials=trials, inflation=INFLATIONS[name], **found)
+    return Checked(
+        design=name,
+        per_arm=round(controls),
+        trials=trials,
+        inflation=INFLATIONS.get(name, 1.3) if follows else 1,
+        source=self.source,
+        analysis=self.design.analysis,
+        power=power,
+        type_one_error=power if with_null else None,
+        estimate=self.pool and np.ptp(self.pool.y.mean(axis=0)),
+    )
 
 
 def designed(**keys):
@@ -68,7 +80,7 @@ def screened():
 
 
 def planned(trial, **keys):
-    return plan_trial(RunStart(trial), {"trials": 0} | keys, True)
+    return Planner(RunStart(trial, True), {"trials": 0} | keys).with_alternatives
 
 
 def test_each_groups_sizes_take_the_factor_of_its_own_simulation(plain):
@@ -102,7 +114,7 @@ def test_the_planner_finds_the_correlation_that_gives_the_runs_gain(plain):
     assert plan.per_arm == plain.enriched_per_arm.estimate
     assert plan.unselected_size.per_arm == plain.unenriched_per_arm.estimate
     assert (plan.visits, plan.funnel.purity, plan.funnel.counts["confirm"]) == ((0, 1.5, 3), 1, 0)
-    start = RunStart(plain)
+    start = RunStart(plain, True)
     stated = start.opening
     formula = [start._formula(stated, share, 1) for share in (1, plain.selected_share + 1e-9)]
     gain = plain.unenriched_per_arm.estimate / plain.enriched_per_arm.estimate
@@ -186,3 +198,104 @@ def test_the_planners_visits_are_those_within_its_duration():
         with pytest.raises(ValueError):
             Assumptions(**keys)
     assert Assumptions(blood_rule_in=0.95).blood_sensitivity is None
+
+
+def said(trial, **changes):
+    analysis = SimpleNamespace(trial=trial.model_copy(update=changes))
+    return " ".join(trial_answer(analysis) + protocol_paragraph(analysis))
+
+
+def test_each_group_is_simulated_from_its_own_people(plain):
+    changes = (SCORE[:, 2] - SCORE[:, 0])[AMYLOID]
+    checks = plain.unenriched_simulation, plain.simulation
+    assert [each.estimate for each in checks] == pytest.approx(
+        [changes.mean(), changes[CHOSEN].mean()], abs=0.01
+    )
+    assert [each.type_one_error is None for each in checks] == [True, False]
+    assert [(each.design, each.effect) for each in plain.scenarios[2::4]] == [
+        ("enriched", "proportional"),
+        ("enriched", "absolute"),
+    ]
+    # Another analysis is checked for interest, and leaves the size alone.
+    other = designed(simulation={"analysis": "mmrm"})
+    assert (other.simulation.analysis, "inflation" in other.figures) == ("mmrm", False)
+    assert other.enriched_per_arm.estimate == np.ceil(2 * (Z / effect(SCORE[AMYLOID][CHOSEN])) ** 2)
+
+
+def test_a_changed_design_is_simulated_in_place_of_the_runs_own_check(plain, monkeypatch):
+    monkeypatch.setattr(Simulator, "check", checked)
+    found = planned(plain, trials=100, slowing=0.5)
+    assert found.per_arm == pytest.approx(plain.enriched_per_arm.estimate * 1.3 / 1.5 / 4, abs=1)
+    assert planned(plain).trial.simulation is None
+
+
+def test_an_events_trial_is_planned_and_worded_by_its_risks():
+    trial = designed(
+        endpoint="time_to(score > 13)", analysis="logrank", hazard_ratio=0.7, delay=0.5
+    )
+    plan, risks = planned(trial), trial.declines[1].event_risk
+    assert plan.assumptions.event_risk == (trial.declines[0].event_risk[-1],)
+    assert plan.per_arm == trial.enriched_per_arm.estimate
+    text = said(trial)
+    assert text.count("a hazard ratio of 0.7 for") == 2 and "normal ageing" not in text
+    assert f"each later visit was {risks[0]:g} and {risks[1]:g}." in text
+    assert "starts to work after 0.5 years" in text
+
+
+def test_a_trial_that_starts_at_a_later_visit_is_planned_from_it():
+    trial = designed(visits=(1.5, 3), simulation={"trials": 0})
+    plan = planned(trial)
+    assert (plan.visits, plan.per_arm) == ((0, 1.5), trial.enriched_per_arm.estimate)
+
+
+def test_the_words_follow_what_the_design_has(plain, screened):
+    text, absolute = said(plain), plain.scenarios[6].per_arm.estimate
+    for phrase in (
+        "Nothing was subtracted",
+        f"give {plain.published_per_arm} per arm",
+        f"the selected trial needs {absolute:.0f} (",
+        f"In {CHOSEN.sum()} such people, selected out of fold, the mean change at each later visit",
+        f"{plain.enriched_per_arm.estimate:.0f} participants per arm",
+    ):
+        assert text.count(phrase) == 1, phrase
+    assert "regression to the mean" not in text
+    assert "regression to the mean" in said(plain, later_visits_only=True)
+    corrected = [plain.declines[0], plain.declines[1].model_copy(update={"baseline_error": 0.2})]
+    assert "regression to the mean" in said(plain, declines=corrected)
+    for low, is_doubted in ((0.9, True), (None, None), (1.1, False)):
+        fold = Estimate(low and 2, low, low and 3)
+        assert ("do not show that selecting" in said(plain, fold_reduction=fold)) == bool(
+            is_doubted
+        )
+    for changes, is_line in (
+        ({}, True),
+        ({"adjusted": True}, False),
+        ({"figures": plain.figures | {"delay": 1}}, False),
+    ):
+        assert ("slope variance" in said(plain, analysis="slopes", **changes)) == is_line
+    assert "slope variance" in said(plain, figures={})
+    unequal = said(screened, enriched_per_arm=Estimate(101, 80, None))
+    assert "101 control and 152 treated participants (253 in total)" in unequal
+    assert "Nothing was subtracted" not in unequal and "picked on this cohort" in unequal
+    best = screened.funnel.best
+    assert f"million ({best.cost_interval.low / 1e6:.1f} to" in unequal
+    for purity in (0.99, 0.996):
+        alone = best.model_copy(update={"purity": purity, "cost_interval": None})
+        funnel = screened.funnel.model_copy(update={"best": alone, "no_screening": alone})
+        text = said(screened, funnel=funnel)
+        assert ("would have amyloid" in text) == (purity < 0.995) and "picked on" not in text
+
+
+def test_the_planner_gives_each_size_for_its_own_people():
+    keys = {"prevalence": 0.7, "confirm": False, "selected": 0.5, "pilot": 400}
+    plan = prodroma.plan(**keys)
+    assert plan.size.per_arm == prodroma.plan(**keys | {"prevalence": 1}).per_arm
+    assert plan.unselected_size.per_arm == prodroma.plan(**keys | {"selected": 1}).per_arm
+    for each in (plan.trial, plan.size, plan.unselected_size):
+        assert (each.by_analysis["slopes"], each.power) == (each.per_arm, 0.8)
+    assert (
+        plan.trial.assurance.chance < prodroma.plan(**keys | {"pilot": 800}).trial.assurance.chance
+    )
+    slow = prodroma.plan(capacities={"visits": 100})
+    assert "would take" in slow.notes[0] and "would take" not in plan.notes[0]
+    assert "70% have amyloid" in plan.answer and "amyloid" not in prodroma.plan(prevalence=1).answer

@@ -1,5 +1,6 @@
 """A cohort's screening funnel, from held-out scores made here. The people are simulated."""
 
+from contextlib import nullcontext
 from dataclasses import astuple, replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from prodroma.trials.candidates import Candidates
 from prodroma.trials.funnel import PLAIN
 from prodroma.trials.funnel_search import FunnelSearch
 from prodroma.trials.options import FunnelOptions, Trial
-from prodroma.trials.screening import Screening
+from prodroma.trials.screening import Approached, Screening
 
 from pilot_cohort import (
     AMYLOID,
@@ -35,6 +36,7 @@ from pilot_cohort import (
     pilot_of,
     simulated_cohort,
 )
+from support import open_cohort
 
 cohort = pytest.fixture(simulated_cohort, scope="module", name="cohort")
 
@@ -290,3 +292,40 @@ def test_only_the_amyloid_positive_size_the_funnel_where_others_are_eligible_too
     search = replace(whole, positive=positive, enrichment=replace(whole.enrichment, ranks=ranks))
     assert search.shares[-1] in (0.3, 0.4) and whole.shares[-1] == 0.2
     assert search._raw[5] == pytest.approx(effect(SCORE[AMYLOID][positive * ranks[0] >= 0.5]))
+
+
+@pytest.mark.parametrize(("endpoint", "sign"), [("score", 1), ("falling", -1)])
+def test_a_baseline_that_selects_is_corrected_in_the_direction_of_decline(cohort, endpoint, sign):
+    options, pilot = (
+        Trial(**TRIAL | {"endpoint": endpoint}),
+        replace(pilot_of(), predictors=("score",)),
+    )
+    sample = Candidates(options, cohort, pilot, 0).enrichment(held_out()).sample
+    assert sample.fresh.noise == pytest.approx(0.25, rel=0.3)
+    assert np.corrcoef(sample.fresh.errors, SCORE[AMYLOID, 0])[0, 1] == pytest.approx(1)
+    later = Candidates(options.model_copy(update={"visits": (1.5, 3)}), cohort, pilot, 0)
+    assert later.enrichment(held_out()).sample.fresh is None
+
+
+@pytest.mark.parametrize(("name", "sign"), [("mmse", -1), ("adas13", 1)])
+def test_a_known_test_worsens_its_own_way_whatever_the_cohort_does(name, sign):
+    scores = (20 - sign * SCORE / 3).round()
+    people = {"id": np.arange(N).repeat(3), "years": np.tile(YEARS, N), name: scores.ravel()}
+    assert candidates_of(open_cohort(pd.DataFrame(people)), endpoint=name).sign == sign
+
+
+@pytest.mark.parametrize("keys", [{"ageing": 0.1}, {"adjust": True}], ids=str)
+def test_an_event_has_no_ageing_and_no_adjustment(cohort, keys):
+    with pytest.raises(ProdromaError, match="for a score"):
+        candidates_of(cohort, endpoint="time_to(score > 15)", **keys)
+
+
+@pytest.mark.parametrize("scarce", [AMYLOID, ~AMYLOID], ids=["positives", "negatives"])
+def test_a_marker_needs_ten_of_each_class(cohort, scarce):
+    measured = np.flatnonzero(scarce & ~np.isnan(WALK))
+    for n in (10, 9):
+        people = np.setdiff1d(np.arange(N), measured[n:])
+        with pytest.raises(ProdromaError, match="10 without") if n < 10 else nullcontext():
+            screening_of(
+                cohort, Approached(people, AMYLOID[people], None), blood={"marker": "walk"}
+            )
