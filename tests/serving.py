@@ -42,6 +42,18 @@ def serving(folder, *arguments, **options):
             process.terminate()
 
 
+def opened(folder):
+    """The app on this workspace, within the test's own process."""
+    from starlette.testclient import TestClient
+
+    from prodroma.web.app import create_app
+    from prodroma.web.guard import Rules
+    from prodroma.web.site import Site
+    from prodroma.web.workspace import Workspace
+
+    return TestClient(create_app(Site(Workspace(folder)), Rules(("*",), None)))
+
+
 def wait_for(condition, seconds=240):
     """Its first true value."""
     deadline = time.monotonic() + seconds

@@ -1,12 +1,16 @@
 import os
+import shutil
 import subprocess
 
 import pytest
 from histories import memory_clinic
+from playwright.sync_api import sync_playwright
 
 import prodroma
+from prodroma.api.run_folder import Run
+from prodroma.web import runner, runs
 
-from serving import serving
+from serving import opened, serving
 from support import QUICK, ROOT, clinic
 
 STORED = ROOT / "tests/stored/format-1"
@@ -41,6 +45,33 @@ def server(tmp_path_factory, fitted, forecasting):
 def client(server):
     with server.client() as opened:
         yield opened
+
+
+@pytest.fixture
+def app(tmp_path, monkeypatch):
+    """Runs are made at once, in this process and with a bare report, for speed."""
+
+    def start(self, study, make):
+        run = make()
+        runner._make(run, study.data, False)
+        return run
+
+    bare = {"report.html": b"<main></main>"}
+    monkeypatch.setattr(runs.Runs, "start", start)
+    monkeypatch.setattr(Run, "_report", bare)
+    monkeypatch.setattr("prodroma.api.accuracy.Accuracy._report", bare)
+    monkeypatch.setattr("prodroma.report.document.figure_files", lambda *_: {})
+    return opened(tmp_path)
+
+
+# Playwright keeps an event loop running, which tests of other modules must not meet.
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-gpu", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
 
 
 @pytest.fixture(scope="session")

@@ -1,82 +1,29 @@
-"""Each page in Chromium: by keyboard, at phone width, under axe, and with no outside request."""
+"""The main pages in Chromium. test_walks.py goes through every analysis."""
 
 import json
 import re
-import shutil
 
 import pandas as pd
 import pytest
-from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import prodroma
 
+from browsing import PATIENCE, check, enter, go, new_page, press, tab_to, tick, unfold
 from serving import serving
 from support import clinic
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = ["--disable-gpu", "--disable-quic"]
-DESKTOP, PHONE = {"width": 1200, "height": 800}, {"width": 360, "height": 740}
-PATIENCE = 240_000
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 
 
 @pytest.fixture
 def blank(browser):
-    with browser.new_context(viewport=DESKTOP) as context:
-        page, faults = context.new_page(), []
-        allowed = ("http://127.0.0.1:", "data:")
-        page.on("pageerror", faults.append)
-        page.on("request", lambda r: r.url.startswith(allowed) or faults.append(r.url))
-        page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
+    with new_page(browser) as page:
         yield page
-        assert not faults
 
 
 @pytest.fixture
 def page(blank, server):
     blank.goto(server.link)
     return blank
-
-
-def check(page):
-    """At phone width, where nothing may overflow."""
-    page.set_viewport_size(PHONE)
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
-    found = Axe().run(page, options={"preload": False, "resultTypes": ["violations"]})
-    assert not found.violations_count, found.generate_report()
-    page.set_viewport_size(DESKTOP)
-
-
-def tab_to(page, target):
-    """From the control before it in the page, which shows that Tab reaches it."""
-    target.focus()
-    page.keyboard.press("Shift+Tab")
-    page.keyboard.press("Tab")
-    expect(target).to_be_focused()
-
-
-def press(page, name, role="button"):
-    tab_to(page, page.get_by_role(role, name=name).first)
-    if role == "link":
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
-    else:
-        page.keyboard.press("Enter")
-
-
-def enter(page, label, text):
-    """Into a box, or as the first letters of a choice."""
-    tab_to(page, page.get_by_label(label, exact=True))
-    page.keyboard.type(text)
 
 
 def test_the_published_risk(page):
@@ -164,17 +111,6 @@ def test_earlier_visits_are_plotted_and_the_page_has_one_answer(page, client):
     check(page)
 
 
-def unfold(page, summary):
-    tab_to(page, page.locator("summary", has_text=summary).first)
-    page.keyboard.press("Enter")
-
-
-def go(page, name):
-    """A button that leads to another page."""
-    with page.expect_navigation():
-        press(page, name)
-
-
 def read_the_cohort(page, file):
     press(page, "Studies", "link")
     page.get_by_label("Drop in").set_input_files(file)
@@ -236,9 +172,7 @@ def test_work_from_an_empty_workspace_outlasts_a_reload_and_a_restart(blank, cli
         expect(page.locator("#amyloid")).to_contain_text(f"{events} of 200 are positive")
         check(page)
         press(page, "Next", "link")
-        for label in ("Age", "Sex", "APOE"):
-            tab_to(page, page.locator("#predictors").get_by_label(label, exact=True))
-            page.keyboard.press("Space")
+        tick(page, "#predictors", "Age", "Sex", "APOE")
         enter(page, "Method", "Plain")
         unfold(page, "More options")
         enter(page, "Repeats", "1")

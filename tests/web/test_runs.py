@@ -6,47 +6,20 @@ import shutil
 
 import numpy as np
 import pytest
-from starlette.testclient import TestClient
 
 import prodroma
-from prodroma.api.run_folder import Run
 from prodroma.report.spreadsheets import to_csv
 from prodroma.study.held_out import HELD_OUT, Finished, compare_runs, held_out_table
-from prodroma.web import runner, runs
-from prodroma.web.app import create_app
 from prodroma.web.building import outcome, study_keys
-from prodroma.web.guard import Rules
-from prodroma.web.site import Site
 from prodroma.web.uploads import Texts
 from prodroma.web.workspace import Workspace
 
-from serving import csv, problem_in, upload
+from serving import csv, opened, problem_in, upload
 from support import QUICK, ROOT, clinic
 
 PLAIN = {"learner": "glm", "repeats": "1", "folds": "5"}
 ALTERNATIVES = {"alternatives": ""}
 AMYLOID = {"ask": "status", "status": "amyloid", "predictors": ["age"]} | PLAIN
-
-
-def opened(folder):
-    return TestClient(create_app(Site(Workspace(folder)), Rules(("*",), None)))
-
-
-@pytest.fixture
-def app(tmp_path, monkeypatch):
-    """Runs are made at once, in this process and with a bare report, for speed."""
-
-    def start(self, study, make):
-        run = make()
-        runner._make(run, study.data, False)
-        return run
-
-    bare = {"report.html": b"<main></main>"}
-    monkeypatch.setattr(runs.Runs, "start", start)
-    monkeypatch.setattr(Run, "_report", bare)
-    monkeypatch.setattr("prodroma.api.accuracy.Accuracy._report", bare)
-    monkeypatch.setattr("prodroma.report.document.figure_files", lambda *_: {})
-    return opened(tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -94,12 +67,14 @@ def test_every_run_is_kept_with_its_own_calculator_and_can_be_compared(app):
         {"outcome": "change(mmse, 2)"},
         {"outcome": "ordered(diagnosis)"},
         {"outcome": "amyloid", "strata": ["sex"]},
+        {"outcome": "amyloid", "validation": {"scheme": "leave_site_out", "by": "centre"}},
     ],
     ids=str,
 )
 def test_stored_predictions_give_the_runs_own_paired_test(followed, keys, tmp_path):
     sets = {"small": ["age"], "large": ["age", "adas13"]}
-    run = prodroma.fit(followed, predictor_sets=sets, subgroups=[], jobs=1, **keys, **QUICK)
+    table = followed.assign(centre=(followed.id % 3).map("centre {}".format))
+    run = prodroma.fit(table, predictor_sets=sets, subgroups=[], jobs=1, **QUICK | keys)
     (tmp_path / HELD_OUT).parent.mkdir()
     (tmp_path / HELD_OUT).write_bytes(to_csv(held_out_table(run._outputs)))
     small, large = (each for each in run.results.done if each.is_whole)
@@ -228,6 +203,7 @@ def test_the_planner_starts_from_a_runs_funnel_and_says_what_it_is_about(app, fo
         ({"slope": "0,5", "analysis": "mmrm"}, {"slope": 0.5, "analysis": "mmrm"}),
         ({"course": "change", "mean_change": "2", "sd": "3"}, {"mean_change": 2, "sd": 3}),
         ({"course": "event", "event_risk": "30"}, {"event_risk": 0.3}),
+        ({"earlier_visits": "0, 0.5, 1"}, {"earlier_visits": [0, 0.5, 1]}),
         ({"pilot": "200", "looks": "50"}, {"pilot": 200, "looks": [0.5]}),
     ],
 )

@@ -22,7 +22,7 @@ import prodroma
 from prodroma.web.uploads import TABLES, plain_name
 
 from serving import csv, ended, problem_in, serving, upload, wait_for
-from support import ROOT, clinic, command
+from support import ROOT, clinic
 
 TYPED = ROOT / "tests/stored/format-1/typed"
 PERSON = {"age": 74, "apoe": "3/4", "mmse": 26}
@@ -111,11 +111,11 @@ def test_other_sites_are_refused_even_with_the_token(client, headers):
     assert client.post("/studies/example", headers=headers).status_code in (400, 403)
 
 
-def test_only_a_calculator_may_leave_loopback(server):
+def test_only_a_calculator_may_leave_loopback(server, cli):
     listening = {c.laddr.ip for c in psutil.Process(server.process.pid).net_connections()}
     assert listening == {"127.0.0.1"}
-    refused = command("serve", "--host", "0.0.0.0", "--no-browser", cwd=server.folder, timeout=120)
-    assert refused.returncode == 2 and "--calculator" in refused.stderr
+    status, _, said = cli("serve", "--host", "0.0.0.0", "--no-browser")
+    assert status == 2 and "--calculator" in said
 
 
 def test_requests_past_a_limit_are_refused_at_once(server, client):
@@ -277,7 +277,7 @@ def test_a_cohort_that_cannot_be_read_yet_is_mended_on_its_page(client):
     study = upload(client, table)
     assert "clinic.csv" in problem_in(client.get(study))
     refused = client.post(f"{study}/settings", data={"settings": "output=elsewhere"})
-    assert refused.status_code == 422 and "unknown key" in problem_in(refused)
+    assert refused.status_code == 422 and "Unknown key" in problem_in(refused)
     client.post(f"{study}/settings", data={"settings": "columns.mmse.missing=99"})
     client.post(study, data={"column": "patient_id", "holds": "id"})
     found = client.get(f"/api{study}/inspection").json()
@@ -291,9 +291,7 @@ def test_an_upload_may_have_a_code_book_and_an_encoding(client):
         ("files", ("choices.csv", table.to_csv(index=False).encode("cp1251"))),
         ("files", ("choices.json", book)),
     ]
-    study = client.post("/studies", files=files, data={"settings": "encoding=cp1251"}).headers[
-        "location"
-    ]
+    study = client.post("/studies", files=files, data={"encoding": "cp1251"}).headers["location"]
     assert "Врач" in client.get(study).text
     found = client.get(f"/api{study}/inspection").json()
     assert "sex" in [each["name"] for each in found["variables"]]
@@ -303,7 +301,7 @@ def test_a_scored_table_is_refused_mended_and_sent_as_asked(client, fitted):
     table = clinic(30).assign(MMSE=lambda t: 30 - t.MMSE)
     files, address = {"file": ("new.csv", csv(table))}, "/calculator/model-1/batch"
     assert "reverse" in problem_in(client.post(address, files=files))
-    assert "unknown key" in problem_in(
+    assert "Unknown key" in problem_in(
         client.post(address, files=files, data={"settings": "output=p.csv"})
     )
     asked = {"settings": "--set 'columns.mmse.formula=30 - MMSE'", "format": "xlsx"}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from prodroma.arrays import Floats
-from prodroma.errors import StudyError
+from prodroma.errors import StudyError, concerning
 from prodroma.files import PRIVATE
 from prodroma.stats.estimate import Estimate
 from prodroma.study.comparisons import on_shared_people
@@ -75,8 +75,9 @@ class Paired:
 def _table(run: Finished) -> pd.DataFrame:
     if not (run.folder / HELD_OUT).is_file():
         raise StudyError(
-            "One of these runs is from Prodroma 0.1.0, which did not keep each fold's "
-            "predictions. Repeat it, and compare the new run."
+            "This run is from Prodroma 0.1.0, which kept only each person's mean prediction. The "
+            "paired test needs those of each fold, since only people whom one model scored are "
+            "compared. Repeat the run, and choose the new one."
         )
     table = pd.read_csv(run.folder / HELD_OUT, converters={0: str, "analysis": str})
     return table.set_index(table.columns[0])
@@ -126,13 +127,24 @@ def _have_one_outcome(one: OutOfFold, other: OutOfFold) -> bool:
     return all(np.array_equal(np.asarray(a), np.asarray(b)) for a, b in pairs)
 
 
+def _have_one_split(one: OutOfFold, other: OutOfFold) -> bool:
+    pairs = set(zip(one.groups[0], other.groups[0], strict=True))
+    return len(pairs) == len(set(one.groups[0])) == len(set(other.groups[0]))
+
+
 def compare_runs(first: Finished, second: Finished) -> Paired:
     """By the test with which one run compares its own analyses."""
     if first.analysis.task != second.analysis.task:
         raise StudyError("These predict different kinds of outcome, so they cannot be paired.")
-    if first.analysis.sites or second.analysis.sites:
-        raise StudyError("A run that leaves out sites pools its figures, so it cannot be paired.")
-    tables = _table(first), _table(second)
+    if bool(first.analysis.sites) != bool(second.analysis.sites):
+        raise StudyError(
+            "Only one of these leaves out sites. It tells how a model does at a new site, and the "
+            "other how it does at the same sites, so a difference would mix the model with the way "
+            "it was validated. Repeat one with the other's validation."
+        )
+    with concerning("first"):
+        tables = [_table(first)]
+    tables.append(_table(second))
     everyone = tables[0].index.union(tables[1].index).unique()
     both = on_shared_people(
         _held_out(first, tables[0], everyone), _held_out(second, tables[1], everyone)
@@ -146,6 +158,8 @@ def compare_runs(first: Finished, second: Finished) -> Paired:
         raise StudyError(
             "The same people have different outcomes in these, so they cannot be paired."
         )
+    if first.analysis.sites and not _have_one_split(*both):
+        raise StudyError("These leave out different sites, so they cannot be paired.")
     metric = first.analysis.kind.headline
     difference, p = metric.compare(both[1], both[0])
     return Paired(both[0].y.size, metric.estimate(both[0]), metric.estimate(both[1]), difference, p)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from prodroma.config import check, merged
-from prodroma.errors import StudyError
+from prodroma.errors import StudyError, concerning
 from prodroma.notices import FOR_RESEARCH, SIMULATED
 from prodroma.trials import sizing, words
 from prodroma.trials.assumptions import Assumptions, describes_otherwise
@@ -121,7 +121,10 @@ class Planner:
         if self.simulation:
             self.chosen = self.budget.scaled(self.chosen, self.inflation)
         if self.chosen.years > NEVER_FINISHED:
-            raise StudyError(words.too_long(self.chosen))
+            people = self.chosen.counts | {"visits": self.chosen.enrolled}
+            slowest = max(people, key=lambda stage: people[stage] / stated.capacities[stage])
+            with concerning(f"capacities.{slowest}"):
+                raise StudyError(words.too_long(self.chosen))
 
     @cached_property
     def _everyone(self) -> Course:

@@ -1,12 +1,14 @@
 """Scoring an uploaded table, of which nothing is kept."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 from anyio import to_thread
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 import prodroma
-from prodroma.models.applying import Applying
 from prodroma.report.output_formats import as_file
 from prodroma.web import uploads
 from prodroma.web.rendering import download
@@ -24,12 +26,16 @@ def _as_json(table: pd.DataFrame) -> Response:
 
 
 async def scored(
-    site: Site, offer: Offer, upload: UploadFile, explain: bool, format: str, settings: str
+    site: Site,
+    offer: Offer,
+    upload: UploadFile,
+    explain: bool,
+    format: str,
+    keys: Mapping[str, Any],
 ) -> Response:
     """Tables wait their turn, so that large ones leave memory and threads for everyone else."""
 
     def work() -> Response:
-        keys = uploads.settings_of(settings, Applying)
         with uploads.briefly(upload, uploads.TABLES) as file:
             table = prodroma.predict(offer.load(), file, explain=explain, **keys)
         if format == "json":

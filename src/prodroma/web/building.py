@@ -137,6 +137,7 @@ def study_keys(form: Texts) -> dict[str, Any]:
         keys |= {
             "outcome": None if is_in_keys else outcome(form),
             "trial": _trial(form),
+            "insist_on": form.getlist("insisted") or None,
             **_predictors(form),
         }
         keys["model"] = {"learners": [form["learner"]] if form.get("learner") else None}

@@ -10,6 +10,7 @@ import prodroma
 from prodroma.api.trial import Assumptions, Power, PowerQuestion, TrialPlan
 from prodroma.cohort.inspection import Inspection
 from prodroma.config import Strict
+from prodroma.models.applying import Applying
 from prodroma.models.calculation import Calculation, source_of
 from prodroma.models.questions import Answer, Question
 from prodroma.notices import Source
@@ -21,6 +22,7 @@ from prodroma.web.batch import scored
 from prodroma.web.history import Kind
 from prodroma.web.runs import Status
 from prodroma.web.site import Here, NamedModel, NamedRun, NamedStudy
+from prodroma.web.uploads import settings_of
 
 
 class Refusal(BaseModel):
@@ -162,7 +164,7 @@ async def predict(
     settings: str = "",
 ) -> Response:
     """A row for each person in an uploaded table. Its settings are lines of key=value."""
-    return await scored(site, offer, file, explain, format, settings)
+    return await scored(site, offer, file, explain, format, settings_of(settings, Applying))
 
 
 @studies.get("")

@@ -10,9 +10,10 @@ from prodroma.api.trial import ANALYSES, Assumptions
 from prodroma.errors import ProdromaError
 from prodroma.number_parsing import typed_amount, typed_number, typed_numbers
 from prodroma.report.sections.trial_words import STAGE_NAMES
-from prodroma.web.refusals import Control
+from prodroma.web.refusals import Control, Problem, problem_of
 
 Form = Mapping[str, str]
+LARGEST = 1e12
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ class Entry:
     def read(self, text: str) -> Any:
         if self.is_optional and text in ("", "0"):
             return None
+        return self._number(text)
+
+    def _number(self, text: str) -> float:
         value = typed_number(text.removesuffix("%"), self.label)
         if self.unit == "%" and 0 < value < 1 and not text.endswith("%"):
             raise ProdromaError(
@@ -46,6 +50,8 @@ class Entry:
         return round(self.within_limits(value) / self.scale, 12)
 
     def within_limits(self, value: float) -> float:
+        if abs(value) > LARGEST:
+            raise ProdromaError(f"{self.label}: that number is too large.")
         low, high = self.limits
         if not low <= value <= high:
             span = f"from {low:g} to {high:g}" if high < math.inf else f"of {low:g} or more"
@@ -71,7 +77,8 @@ class Several(Entry):
         numbers = typed_numbers(text.replace("%", ""), self.label)
         if not (numbers or self.is_optional):
             raise ProdromaError(f"{self.label} is needed.")
-        return [Entry.read(self, f"{each:.12g}{'%' if '%' in text else ''}") for each in numbers]
+        sign = "%" if "%" in text else ""
+        return [self._number(f"{each:.12g}{sign}") for each in numbers]
 
 
 @dataclass(frozen=True)
@@ -189,7 +196,44 @@ ENTRIES: dict[str, Entry] = {
         for stage, name in STAGE_NAMES.items()
     },
 }
-CONTROLS = {name: Control(name, entry.label) for name, entry in ENTRIES.items()}
+_CUES = {
+    "analysis": "^The analysis",
+    "ageing_slope": "^The ageing slope",
+    "covariance": "^The covariance",
+    "mean_change": "mean_change for",
+    "event_risk": "event_risk",
+    "risk_cutoff": "^Almost nobody",
+    "blood_rule_in": "upper cut-off",
+    "earlier_visits": "earlier_visits",
+    "adjust": "^adjust is",
+    "delay": "^The delay",
+    "pilot": "needs pilot",
+    "looks": "need looks",
+}
+CONTROLS = {
+    name: Control(name, entry.label, cue=_CUES.get(name, "")) for name, entry in ENTRIES.items()
+}
+_REWORDED = {
+    r"give visit_covariance in place of sd, or use ancova": (
+        "describe the decline by a slope and variances, or use the usual analysis"
+    ),
+    r"Choose from: .*": "Choose the usual one.",
+    r"^adjust is": "Adjusting for prognosis is",
+    r"^assurance needs pilot, the": "The assurance needs the",
+    r"^spending, futility and enrolment_rate need looks, such as 0\.5": (
+        "Alpha spending and stopping for futility need an interim look, such as 50"
+    ),
+    r"give the fraction of the information(.*)0\.05, as in 0\.5, 0\.75": (
+        r"give the percentage of the information\g<1>5, as in 50, 75"
+    ),
+    **{rf"(?<=^The analysis ){name}\b": f"“{each.label}”" for name, each in ANALYSES.items()},
+}
+
+
+def problem_in(form: Form, error: ProdromaError) -> Problem:
+    """One that names no field is about the untreated course."""
+    first = COURSES.get(form[COURSE], COURSE).split()[0]
+    return problem_of(error, CONTROLS | {"": CONTROLS[first]}, reworded=_REWORDED)
 
 
 def filled_in(stated: Assumptions) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Pages, redirects, downloads and refusals."""
 
 import json
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ from prodroma.models.outcome_words import level_words, outcome_words
 from prodroma.notices import FOR_RESEARCH, SIMULATED
 from prodroma.report.numbers import interval, number, signed
 from prodroma.web.chart import chart, histogram
+from prodroma.web.corrections import ENCODINGS
 from prodroma.web.refusals import problem_of
 from prodroma.web.titles import capitalised, when
 from prodroma.web.uploads import size_words
@@ -36,6 +38,11 @@ def chance(figure: Any) -> str:
         if len(shown) == 3 and len(set(shown)) > 1
         else "".join(shown[:1])
     )
+
+
+def in_words(text: str) -> str:
+    """A note, on a page that has no control to mend it."""
+    return problem_of(text, {}).text
 
 
 def money(amount: float) -> str:
@@ -69,6 +76,7 @@ _TEMPLATES.filters |= {
         percent,
         chance,
         money,
+        in_words,
         lines,
         hundred_people,
         number,
@@ -83,7 +91,7 @@ _TEMPLATES.filters |= {
         level_words,
     )
 }
-_TEMPLATES.globals |= {"FOR_RESEARCH": FOR_RESEARCH, "SIMULATED": SIMULATED}
+_TEMPLATES.globals |= {"FOR_RESEARCH": FOR_RESEARCH, "SIMULATED": SIMULATED, "ENCODINGS": ENCODINGS}
 
 
 def drawn(template: str, **context: Any) -> Markup:
@@ -103,6 +111,12 @@ def page(request: Request, template: str, status: int = 200, **context: Any) -> 
 
 def go_to(request: Request, path: str) -> RedirectResponse:
     return RedirectResponse(root_of(request) + path, 303)
+
+
+def back_of(form: Mapping[str, str]) -> str:
+    """The page of a study from which a form was sent, if that was not the form's own."""
+    back = form.get("back", "")
+    return back if re.fullmatch(r"/studies/\w+/\w+(/\d+)?", back, re.ASCII) else ""
 
 
 def confirm(request: Request, question: str, loss: str, back: str) -> HTMLResponse:

@@ -13,7 +13,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from prodroma.errors import ProdromaError
+from prodroma.errors import ProdromaError, concerning
 from prodroma.web import runner
 from prodroma.web.history import KeptRun
 from prodroma.web.uploads import without_folder
@@ -88,6 +88,11 @@ class Runs:
     def _job(self) -> _Job | None:
         return self._latest if self._latest and self._latest.follower.is_alive() else None
 
+    @property
+    def current(self) -> KeptRun | None:
+        """The last that was started."""
+        return self._latest.run if self._latest else None
+
     def status(self, run: KeptRun | None) -> Status:
         if not run:
             return Status(state="new")
@@ -104,9 +109,10 @@ class Runs:
         """`make` is called only if nothing else is running."""
         with self._starting:
             if job := self._job:
-                raise ProdromaError(
-                    f"“{job.run.record.title}” is still running. Wait, or cancel it."
-                )
+                with concerning("running"):
+                    raise ProdromaError(
+                        f"“{job.run.record.title}” is still running. Wait, or cancel it."
+                    )
             run = make()
             run.save(ended=None, message="")
             self._latest = _Job(run, study.data)

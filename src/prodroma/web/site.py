@@ -13,6 +13,7 @@ from fastapi import Depends, HTTPException, Request
 import prodroma
 from prodroma.api.model import ModelSource, analyses_of
 from prodroma.api.run_folder import load_results
+from prodroma.cohort.dictionary import variables
 from prodroma.errors import ProdromaError
 from prodroma.files import RESULTS, Place
 from prodroma.models.approximation import approximation_names
@@ -141,8 +142,11 @@ class Site:
                 name, prodroma.load_model(name), "An approximation, not the authors' model"
             )
 
+    def find(self, id: str) -> Offer | None:
+        return next((each for each in self.offers(id) if each.id == id), None) if id else None
+
     def offer(self, id: str) -> Offer:
-        if offer := next((each for each in self.offers(id) if each.id == id), None):
+        if offer := self.find(id):
             return offer
         raise HTTPException(404, "There is no such model. It may have been deleted.")
 
@@ -159,6 +163,13 @@ class Site:
         raise ProdromaError(
             f"There is no blood test {id!r:.60}. Give one of {', '.join(self.blood_tests())}."
         )
+
+
+def own_predictors(site: Site, id: str) -> tuple[str, ...]:
+    """What a model asks for that is not among the known variables."""
+    offer = site.find(id)
+    names = [each.name for each in prodroma.questions(offer.load())] if offer else []
+    return tuple(name for name in names if name not in variables())
 
 
 async def _site(request: Request) -> Site:

@@ -37,7 +37,7 @@ _FORM = TypeAdapter(list[tuple[str, str]])
 
 
 class Choices(BaseModel):
-    """`reading` has a study file's `columns` and `amyloid`; `form` is the last design as typed."""
+    """`reading` has a study file's keys on reading; `form` is the last design as typed."""
 
     files: list[str]
     # The same files as their owner named them.
@@ -45,7 +45,7 @@ class Choices(BaseModel):
     created: datetime = Field(default_factory=now)
     # A deleted run's number is not used again, so an address never comes to mean another model.
     runs_started: int = 0
-    reading: dict[str, dict[str, Any]] = {}
+    reading: dict[str, Any] = {}
     form: list[tuple[str, str]] = []
     # Further keys on how the files are read, as typed.
     settings: str = ""
@@ -283,14 +283,14 @@ class Workspace:
             write_file(folder / CHOICES, choices.model_dump_json().encode())
         return self.study(folder.name.lstrip("."))
 
-    def add_study(self, files: Sequence[UploadFile], settings: str = "") -> Study:
+    def add_study(self, files: Sequence[UploadFile], **reading: Any) -> Study:
         if len(files) > uploads.MOST_FILES:
             raise ProdromaError(
                 f"That is more than {uploads.MOST_FILES} files. Give them as a zip."
             )
         return self._add_study(
             lambda at: [uploads.store(f, at, uploads.COHORTS) for f in files],
-            settings=settings,
+            reading=reading,
             names=[uploads.own_name(file) for file in files],
         )
 

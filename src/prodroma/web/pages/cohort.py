@@ -1,6 +1,6 @@
 """Dropping in a cohort, then seeing and correcting what was recognised."""
 
-import re
+from dataclasses import replace
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -8,35 +8,33 @@ from fastapi import APIRouter, Form, Request, Response, UploadFile
 
 from prodroma.cohort.dictionary import variables
 from prodroma.cohort.opening import Reading
-from prodroma.cohort.sources.people import NO_ID
 from prodroma.config import check
 from prodroma.errors import ProdromaError
-from prodroma.number_parsing import typed_number
 from prodroma.report.sections.cohort import description_table
 from prodroma.web import uploads
-from prodroma.web.refusals import Control, problem_of, reading_controls
-from prodroma.web.rendering import confirm, go_to, page
-from prodroma.web.site import Here, NamedStudy, Site
-from prodroma.web.uploads import Fields, Texts
+from prodroma.web.corrections import (
+    FILES,
+    READING,
+    added_to,
+    amyloid_of,
+    column_of,
+    correction_words,
+    file_options_of,
+)
+from prodroma.web.reading_forms import ReadingForms
+from prodroma.web.refusals import Control, problem_of
+from prodroma.web.rendering import back_of, confirm, go_to, page
+from prodroma.web.site import Here, NamedStudy, Site, own_predictors
+from prodroma.web.uploads import Fields
 from prodroma.web.workspace import Study
 
 router = APIRouter(prefix="/studies")
 
-# A column that only looks like a variable is kept under a name of its own.
-OTHER = "other"
-ROLES = {
-    "id": "Who: the identifier",
-    "time": "When: a time, date or visit",
-    "visit": "Which visit: codes give its years from baseline",
-    OTHER: "None of the known variables",
+UPLOADING = {key: replace(FILES[key], part="") for key in ("encoding", "sheet")} | {
+    "": Control("files", "The files")
 }
-
-
-UPLOADING = {"settings": Control("settings", "Settings"), "": Control("files", "The files")}
-CORRECTING = reading_controls() | {
-    "codes": Control("codes", "Codes"),
-    "": Control("column", "Correct a column"),
-}
+SETTINGS = Control("settings", "Settings", part="files")
+CORRECTING = READING | {"": READING["columns"]}
 
 
 def _studies(request: Request, site: Site, **context: Any) -> Response:
@@ -52,7 +50,7 @@ def _studies(request: Request, site: Site, **context: Any) -> Response:
 
 @router.get("")
 def choose(request: Request, site: Here) -> Response:
-    return _studies(request, site)
+    return _studies(request, site, form={})
 
 
 @router.post("")
@@ -60,15 +58,17 @@ def upload(
     request: Request,
     site: Here,
     files: list[UploadFile],
-    settings: Annotated[str, Form()] = "",
+    encoding: Annotated[str, Form()] = "",
+    sheet: Annotated[str, Form()] = "",
     model: Annotated[str, Form()] = "",
 ) -> Response:
     """With a `model`, the files are a second cohort to validate it on."""
+    form = {"encoding": encoding, "sheet": sheet}
     try:
-        study = site.kept.add_study(files, settings)
+        study = site.kept.add_study(files, **file_options_of(form))
     except ProdromaError as error:
         problem = problem_of(error, UPLOADING)
-        return _studies(request, site, error=problem, settings=settings, model=model)
+        return _studies(request, site, error=problem, form=form, model=model)
     onward = f"/validation?{urlencode({'model': model})}" if model else ""
     return go_to(request, f"/studies/{study.id}{onward}")
 
@@ -91,11 +91,12 @@ def delete(request: Request, site: Here, study: NamedStudy) -> Response:
     return go_to(request, "/studies")
 
 
-def _recognised(request: Request, study: Study, **context: Any) -> Response:
+def _recognised(
+    request: Request, study: Study, own_names: tuple[str, ...] = (), **context: Any
+) -> Response:
     try:
-        survey = study.survey()
-        found = survey.inspection
-        context |= {"found": found, "survey": survey}
+        found = study.inspect()
+        context |= {"found": found}
         context["table_one"] = description_table(found.table_one, "")
         context["notes"] = [problem_of(each, CORRECTING, study.own_names) for each in found.notes]
         context["problems"] = [
@@ -108,10 +109,9 @@ def _recognised(request: Request, study: Study, **context: Any) -> Response:
         request,
         "cohort.html",
         study=study,
-        headers=study.headers(),
-        roles=ROLES,
+        reading=ReadingForms(study, own_names),
+        correction_words=correction_words,
         marked=marked,
-        no_column=NO_ID,
         known=variables(),
         **context,
     )
@@ -122,44 +122,8 @@ def recognised(request: Request, study: NamedStudy) -> Response:
     return _recognised(request, study, form=request.query_params)
 
 
-def _parts(text: str) -> list[str]:
-    return [part.strip() for part in re.split(";" if ";" in text else ",", text) if part.strip()]
-
-
-def _column(form: Texts) -> tuple[str, dict[str, Any]]:
-    """A key of [columns], and its value."""
-    column, name = form.get("column"), form.get("holds", "")
-    if not column or name not in ROLES | variables():
-        raise ProdromaError("Choose a column, and what it holds.")
-    pairs = [part.partition("=") for part in _parts(form.get("codes", ""))]
-    if not all(equals for _, equals, _ in pairs):
-        raise ProdromaError("Codes: write each with its meaning, as in 1 = male, 2 = female.")
-    spec = {
-        "column": column,
-        "unit": form.get("unit"),
-        "codes": {code.strip(): meaning.strip() for code, _, meaning in pairs},
-        "missing": _parts(form.get("missing", "")),
-        "format": form.get("format"),
-    }
-    if name == OTHER:
-        name = "own_" + re.sub(r"\W", "_", column.lower())
-    return name, {key: value for key, value in spec.items() if value}
-
-
 def _header(spec: Any) -> Any:
-    return spec["column"] if isinstance(spec, dict) else spec
-
-
-def _amyloid(form: Texts) -> dict[str, Any]:
-    cutoff = form.get("cutoff", "")
-    rule = {
-        "source": form.get("source"),
-        "positive": form.get("positive"),
-        "cutoff": cutoff.lower()
-        if cutoff.isalpha() or not cutoff
-        else typed_number(cutoff, "Cut-off"),
-    }
-    return {key: value for key, value in rule.items() if value not in (None, "")}
+    return spec.get("column") if isinstance(spec, dict) else spec
 
 
 def _refuse_unapplied(study: Study, rule: dict[str, Any]) -> None:
@@ -173,38 +137,49 @@ def _refuse_unapplied(study: Study, rule: dict[str, Any]) -> None:
 
 @router.post("/{study}/settings")
 def set_reading(request: Request, study: NamedStudy, form: Fields) -> Response:
-    before, study.choices.settings = study.choices.settings, form.get("settings", "")
+    before = study.choices
+    kept = {key: value for key, value in before.reading.items() if key not in FILES}
+    stated = {"reading": kept | file_options_of(form), "settings": form.get("settings", "")}
+    study.choices = before.model_copy(update=stated)
     try:
         study.headers()
     except ProdromaError as error:
-        study.choices.settings = before
-        return _recognised(
-            request, study, form=form, error=problem_of(error, {"": CORRECTING["settings"]})
-        )
+        study.choices = before
+        usual = SETTINGS if form.get("settings") else FILES["sheet"]
+        problem = problem_of(error, FILES | {"": usual})
+        return _recognised(request, study, form=form, error=problem, back=back_of(form))
     study.save()
-    return go_to(request, f"/studies/{study.id}")
+    return go_to(request, back_of(form) or f"/studies/{study.id}")
+
+
+def _with_column(columns: dict[str, Any], name: str, spec: dict[str, Any]) -> dict[str, Any]:
+    """A column holds one thing. What was said of it before stays, unless it is said anew."""
+    header = spec.get("column")
+    others = {n: s for n, s in columns.items() if not header or _header(s) != header}
+    earlier = columns.get(name)
+    is_same = isinstance(earlier, dict) and _header(earlier) == header
+    return others | {name: added_to(earlier, spec) if is_same else spec}
 
 
 @router.post("/{study}")
-def correct(request: Request, study: NamedStudy, form: Fields) -> Response:
-    reading = study.choices.reading
+def correct(request: Request, site: Here, study: NamedStudy, form: Fields) -> Response:
+    reading, back = study.choices.reading, back_of(form)
+    own_names = own_predictors(site, dict(study.draft("validation")).get("model", ""))
     columns, amyloid = reading.get("columns", {}), reading.get("amyloid", {})
     try:
         if "undo" in form:
             columns = {name: spec for name, spec in columns.items() if name != form["undo"]}
         elif "cutoff" in form:
-            amyloid = _amyloid(form)
+            amyloid = amyloid_of(form)
         else:
-            name, spec = _column(form)
-            columns = {n: s for n, s in columns.items() if _header(s) != spec["column"]}
-            columns[name] = spec
-        corrected = {"columns": columns} | ({"amyloid": amyloid} if amyloid else {})
-        check(Reading, corrected, "The correction")
-        study.choices.reading = corrected
+            columns = _with_column(columns, *column_of(form, own_names))
+        study.choices.reading = reading | {"columns": columns, "amyloid": amyloid}
+        check(Reading, study.choices.keys, "The correction")
         if "cutoff" in form:
             _refuse_unapplied(study, amyloid)
     except ProdromaError as error:
         study.choices.reading = reading
-        return _recognised(request, study, form=form, error=problem_of(error, CORRECTING))
+        problem = problem_of(error, CORRECTING, study.own_names)
+        return _recognised(request, study, own_names, form=form, error=problem, back=back)
     study.save()
-    return go_to(request, f"/studies/{study.id}{'#amyloid' if 'cutoff' in form else ''}")
+    return go_to(request, back or f"/studies/{study.id}{'#amyloid' if 'cutoff' in form else ''}")

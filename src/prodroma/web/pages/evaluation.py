@@ -7,16 +7,17 @@ from fastapi import APIRouter, Request, Response
 import prodroma
 from prodroma.config import merged
 from prodroma.errors import ProdromaError
-from prodroma.models.applying import Applying
 from prodroma.models.outcome_words import outcome_words
 from prodroma.number_parsing import typed_number
 from prodroma.study.results import Results
 from prodroma.web import building, uploads
+from prodroma.web.corrections import AS_WRITTEN
 from prodroma.web.history import MODEL, Kind, Record
-from prodroma.web.pages.question import CONTROLS, opening_form, question_problem
+from prodroma.web.pages.question import CONTROLS, grouped_columns, opening_form, question_problem
+from prodroma.web.reading_forms import ReadingForms
 from prodroma.web.refusals import Control, problem_of
 from prodroma.web.rendering import go_to, page
-from prodroma.web.site import Here, NamedStudy, Site
+from prodroma.web.site import Here, NamedStudy, Site, own_predictors
 from prodroma.web.titles import among, named
 from prodroma.web.uploads import Fields, Texts
 from prodroma.web.workspace import Study
@@ -24,18 +25,22 @@ from prodroma.web.workspace import Study
 router = APIRouter(prefix="/studies/{study}")
 
 _WHO = {key: CONTROLS[key] for key in ("where", "least", "most")}
+_OF_CUTOFFS = "^The cut-offs of|either side of a cut-off|cut-offs seem to be"
 ACCURACY = _WHO | {
     "": Control("marker", "Marker"),
     "marker": Control("marker", "Marker"),
-    "cutoffs": Control("lower", "Cut-off, or the lower of two"),
+    "cutoffs": Control("lower", "Cut-off, or the lower of two", cue=_OF_CUTOFFS),
     "upper": Control("upper", "Upper cut-off"),
-    "positive": Control("positive", "Positive when"),
+    "positive": Control("marker_positive", "Positive when"),
 }
-VALIDATION = _WHO | {
-    "": Control("model", "Model"),
-    "outcome": Control("model", "Model"),
-    "settings": Control("settings", "Settings"),
-}
+VALIDATION = (
+    _WHO
+    | AS_WRITTEN
+    | {
+        "": Control("model", "Model"),
+        "outcome": Control("model", "Model"),
+    }
+)
 
 
 def _page(
@@ -47,6 +52,9 @@ def _page(
         return go_to(request, f"/studies/{study.id}")
     offers = list(site.offers()) if kind == "validation" else []
     context |= {"found": survey.inspection, "menu": survey.menu, "offers": offers}
+    reading = ReadingForms(study, own_predictors(site, form.get("model", "")))
+    context |= {"reading": reading, "back": f"/studies/{study.id}/{kind}"}
+    context["groups"] = grouped_columns(survey)
     return page(request, f"{kind}.html", study=study, form=form, **context)
 
 
@@ -87,7 +95,7 @@ def accuracy(request: Request, site: Here, study: NamedStudy, form: Fields) -> R
         record = Record(kind="accuracy", title=found.title, form=form.multi_items(), keys=keys)
         run = site.runs.start(study, lambda: study.add_run(record, lambda _: {}))
     except ProdromaError as error:
-        problem = question_problem(request, study, form, error, ACCURACY)
+        problem = question_problem(study, form, error, ACCURACY)
         return _page(request, site, study, "accuracy", form, error=problem)
     return go_to(request, run.address)
 
@@ -107,11 +115,10 @@ def blank_validation(request: Request, site: Here, study: NamedStudy, model: str
 def validation(request: Request, site: Here, study: NamedStudy, form: Fields) -> Response:
     study.keep_draft("validation", form.multi_items())
     try:
-        if not form.get("model"):
+        if not (offer := site.find(form.get("model", ""))):
             raise ProdromaError("Model is needed.")
-        offer = site.offer(form["model"])
         model = offer.load()
-        keys = merged(study.choices.keys, uploads.settings_of(form.get("settings", ""), Applying))
+        keys = merged(study.choices.keys, {"as_written": form.getlist("vouched") or None})
         keys |= {"where": building.population(form), "recalibrate": "recalibrate" in form}
         with uploads.unplaced(study.folder):
             found = prodroma.validate(model, study.data, **keys).results
@@ -124,6 +131,6 @@ def validation(request: Request, site: Here, study: NamedStudy, form: Fields) ->
         files = {MODEL: model.to_json()}
         run = site.runs.start(study, lambda: study.add_run(record, lambda _: files))
     except ProdromaError as error:
-        problem = question_problem(request, study, form, error, VALIDATION)
+        problem = question_problem(study, form, error, VALIDATION)
         return _page(request, site, study, "validation", form, error=problem)
     return go_to(request, run.address)

@@ -183,7 +183,7 @@ def _page(request: Request, site: Site, template: str) -> Response:
         if beside in saved:
             context["rows"] = _side_by_side(design, Design(site, saved[beside].form))
     except ProdromaError as error:
-        context["error"] = problem_of(error, plan_form.CONTROLS)
+        context["error"] = plan_form.problem_in(design.form, error)
     except HTTPException:
         context["error"] = problem_of("The saved design's run has been deleted.", {"": BESIDE})
 
@@ -203,7 +203,6 @@ def _page(request: Request, site: Site, template: str) -> Response:
         courses=plan_form.COURSES,
         stages=STAGE_NAMES,
         trial_answer=trial_answer,
-        in_words=lambda text: problem_of(text, {}),
         **context,
     )
 

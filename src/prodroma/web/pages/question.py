@@ -1,5 +1,8 @@
 """Building a study from what the cohort has, and starting it."""
 
+import re
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -11,8 +14,10 @@ from prodroma.models.outcome_words import outcome_words, population_words
 from prodroma.study.recipe import load_recipe, recipe_names
 from prodroma.study.survey import Survey
 from prodroma.web import building
-from prodroma.web.refusals import Control, Problem, problem_of, reading_controls
-from prodroma.web.rendering import go_to, page, root_of
+from prodroma.web.corrections import READING
+from prodroma.web.reading_forms import ReadingForms
+from prodroma.web.refusals import Control, Problem, problem_of
+from prodroma.web.rendering import go_to, page
 from prodroma.web.site import Here, NamedStudy
 from prodroma.web.titles import question_title
 from prodroma.web.uploads import Fields, Texts
@@ -20,7 +25,9 @@ from prodroma.web.workspace import Study
 
 router = APIRouter(prefix="/studies/{study}")
 
-_PREDICTORS = Control("predictors", "Predictors", "tick some under “Predictors”")
+_LEAK = "cannot be a predictor|gives the outcome away"
+_PREDICTORS = Control("predictors", "Predictors", "tick some under “Predictors”", cue=_LEAK)
+_METHOD = Control("learner", "Method", cue=" cannot learn ")
 CONTROLS = {
     "where": Control("who", "Who is included", "choose other people under “Who is included”"),
     "least": Control("least", "Lowest included"),
@@ -29,38 +36,70 @@ CONTROLS = {
     "direction": Control("direction", "Direction of decline"),
     "predictors": _PREDICTORS,
     "predictor_sets": _PREDICTORS,
-    "model": Control("learner", "Method"),
-    "validation": Control("scheme", "How to validate"),
-    "validation.folds": Control("folds", "Folds"),
-    "validation.repeats": Control("repeats", "Repeats"),
+    "insist_on": Control("insisted", "Known at baseline", "tick it under “Known at baseline”"),
+    "learners": _METHOD,
+    "model": _METHOD,
+    "validation": Control(
+        "scheme", "How to validate", cue="Too few sites|Within each site|no leave-one-out"
+    ),
+    "validation.folds": Control("folds", "Folds", cue="validation.folds would"),
+    "validation.repeats": Control("repeats", "Repeats", cue="validation.repeats would"),
     "trial": Control("endpoint", "Also size a trial of"),
     "trial.visits": Control("visits", "Its visits"),
-    "trial.analysis": Control("trial_analysis", "Its analysis"),
+    "trial.analysis": Control("trial_analysis", "Its analysis", cue="^The analysis "),
     "trial.funnel": Control("funnel", "Who would be approached"),
+    "trial.funnel.blood": Control("funnel_marker", "Blood test"),
     "more": Control("more", "Further keys"),
+}
+RUNNING = {"running": Control("stop", "Cancel that run", part="running")}
+_UNIT = Control("event_unit", "It is given", cue="inside survival|^Read as its name")
+# For a question that was built, whose owner has typed no expression or key.
+_BUILT = {
+    r"""^In the expression (['"]).*?\1: """: "",
+    r"add unit=.*inside survival\(\)": "choose it under “It is given”",
+    r"Subtract the baseline's, as in [^.]*\. If it is in months,": "If so, or if it is in months,",
+    r'scheme = "\w+" has no use': "that way to validate has no use",
+    r'Use scheme = "kfold"': "Choose cross-validation under “How to validate”",
+    r"Change or remove what is named": "Leave it blank",
+    r"^\w+ cannot learn ([^.]*)\. These can.*": r"That method cannot learn \1. Choose another.",
+    r"(?<=real value, )write a condition such as .*": "write none there.",
+    r'Write a condition, such as "centiloids > 24"': "Choose another under “Kind of outcome”",
+    r"(?<=Give everyone the narrowest limits) with max\(\) or min\(\)": " in the file",
+    r"Shorten the horizons, which are in years": "Choose another outcome",
+    **{rf"\b{name}\b(?= does not suit)": f"“{each.label}”" for name, each in ANALYSES.items()},
+    r"(?<=visits\.) Choose from: .*": " Choose another, or add visits.",
 }
 
 
 def question_problem(
-    request: Request, study: Study, form: Texts, error: ProdromaError, own: dict[str, Control]
+    study: Study, form: Texts, error: ProdromaError, own: dict[str, Control]
 ) -> Problem:
     """The expressions that the form built are put back into words."""
-    asked = (
-        Control("recipe", "Recipe") if form.get("recipe") else building.ASKS[building.ask_of(form)]
-    )
-    elsewhere = reading_controls(f"{root_of(request)}/studies/{study.id}")
+    ask, more = building.ask_of(form), form.get("more", "")
+    asked = Control("recipe", "Recipe") if form.get("recipe") else building.ASKS[ask]
+    controls = READING | RUNNING | {"outcome": asked, "": asked} | own
+    if ask == "columns":
+        controls["unit_of_time"] = _UNIT
+    if error.key == "predictors" and str(error).split()[0] in form.getlist("funnel_risk"):
+        own_risk = replace(_PREDICTORS, id="funnel_risk", label="Predictors of a risk model")
+        controls |= dict.fromkeys(("predictors", "predictor_sets"), own_risk)
+    if form.get("recipe"):
+        hidden = ("predictor", "insist_on", "learners", "model", "trial")
+        controls |= {key: asked for key in own if key.startswith(hidden)}
+    stated = re.findall(r"[a-z_]+(?= *=)", more)
+    if {*stated} & {*re.findall(r"[a-z_]+", error.key or str(error))} and error.key not in own:
+        controls = {"": own["more"]}
     spelled = study.own_names
-    try:
+    with suppress(ProdromaError):
         if (where := building.population(form)) and not form.get("where"):
             spelled[where] = f"“{population_words(where)}”"
-        if building.ask_of(form) != "expression" and not (text := building.outcome(form)).isalpha():
+        if ask != "expression" and not (text := building.outcome(form)).isalpha():
             spelled[text] = f"“{outcome_words(text)}”"
-    except ProdromaError:
-        pass
-    return problem_of(error, elsewhere | {"outcome": asked, "": asked} | own, spelled)
+    is_typed = more or form.get("where") or (ask == "expression" and form.get("outcome"))
+    return problem_of(error, controls, spelled, None if is_typed else _BUILT)
 
 
-def _predictors(survey: Survey) -> dict[str, dict[str, str]]:
+def grouped_columns(survey: Survey) -> dict[str, dict[str, str]]:
     groups: dict[str, dict[str, str]] = {}
     for each in survey.inspection.variables:
         group = variables()[each.name].group
@@ -84,11 +123,12 @@ def _page(request: Request, study: Study, form: Texts, **context: Any) -> Respon
         found=survey.inspection,
         menu=survey.menu,
         form=form,
-        groups=_predictors(survey),
+        groups=grouped_columns(survey),
         analyses=[(name, each.label) for name, each in ANALYSES.items() if name != "logrank"],
         recipes={name: load_recipe(name).stated["title"] for name in recipe_names()},
         question_title=question_title,
-        in_words=lambda text: problem_of(text, {}),
+        reading=ReadingForms(study),
+        back=f"/studies/{study.id}/design",
         **context,
     )
 
@@ -113,6 +153,6 @@ def start(request: Request, site: Here, study: NamedStudy, form: Fields) -> Resp
             return _page(request, study, form, counts=counts)
         run = site.runs.start(study, lambda: study.add_study_run(asked, form.multi_items()))
     except ProdromaError as error:
-        problem = question_problem(request, study, form, error, CONTROLS)
+        problem = question_problem(study, form, error, CONTROLS)
         return _page(request, study, form, error=problem)
     return go_to(request, run.address)

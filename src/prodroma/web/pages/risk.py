@@ -8,19 +8,25 @@ import prodroma
 from prodroma.errors import ProdromaError
 from prodroma.risks.blood import load_blood_test
 from prodroma.risks.prevalence import stage_labels
-from prodroma.web.refusals import Control, problem_of
+from prodroma.web.refusals import Control, Problem, problem_of
 from prodroma.web.rendering import confirm, go_to, page
 from prodroma.web.site import BLOOD_TESTS, Here, Site
 from prodroma.web.uploads import Fields
 
 router = APIRouter()
 CONTROLS = {
-    "age": Control("age", "Age"),
+    "": Control("blood_test", "Blood test"),
+    "age": Control("age", "Age", cue="cover ages|only for ages"),
+    "stage": Control("stage", "Stage"),
     "apoe": Control("apoe", "APOE"),
-    "blood_test": Control("blood_test", "Blood test"),
-    "blood_result": Control("blood_result", "Its reported result"),
+    "setting": Control("setting", "Seen in", cue="as the setting"),
+    "blood_result": Control("blood_result", "Its reported result", cue="its result|reports no"),
     "recall_errors": Control("recall_errors", "Delayed recall errors"),
     "mmse_subscore": Control("mmse_subscore", "MMSE orientation and memory"),
+}
+_REWORDED = {
+    "Give primary as the setting": "Choose primary care under “Seen in”",
+    r"\(stage mci\)": "(MCI)",
 }
 
 
@@ -39,6 +45,8 @@ async def answer(request: Request, site: Here, form: Fields) -> Response:
     score = form.get("basis", "")
     scores = {score: form.get(score)} if score in ("recall_errors", "mmse_subscore") else {}
     try:
+        if not form.get("stage"):
+            raise ProdromaError("Stage is needed.")
         test = site.blood_test(form.get("blood_test"))
         found = prodroma.risk(
             form.get("age", ""),
@@ -51,7 +59,9 @@ async def answer(request: Request, site: Here, form: Fields) -> Response:
             **scores,
         )
     except ProdromaError as error:
-        return _page(request, site, form=form, error=problem_of(error, CONTROLS))
+        return _page(
+            request, site, form=form, error=problem_of(error, CONTROLS, reworded=_REWORDED)
+        )
     return _page(request, site, form=form, risk=found)
 
 
@@ -60,7 +70,7 @@ def add_test(request: Request, site: Here, file: UploadFile) -> Response:
     try:
         id = site.kept.add_file(BLOOD_TESTS, file, [".toml"], load_blood_test)
     except ProdromaError as error:
-        problem = problem_of(error, {"": Control("file", "The test's file")})
+        problem = Problem(str(error), Control("file", "The test's file"))
         return _page(request, site, form={}, error=problem)
     return go_to(request, f"/?blood_test={id}")
 

@@ -1,5 +1,6 @@
 """A study's runs: following, reading, comparing, renaming, resuming and deleting them."""
 
+from dataclasses import replace
 from html import escape
 from typing import Any
 
@@ -13,11 +14,12 @@ from prodroma.study.held_out import Finished, compare_runs
 from prodroma.study.request import STUDY
 from prodroma.study.results import Results
 from prodroma.web import uploads
+from prodroma.web.corrections import READING
 from prodroma.web.history import KeptRun
 from prodroma.web.pages.evaluation import overlap_warning
-from prodroma.web.pages.question import CONTROLS
-from prodroma.web.refusals import Control, problem_of, reading_controls
-from prodroma.web.rendering import confirm, download, go_to, page, root_of
+from prodroma.web.pages.question import CONTROLS, RUNNING
+from prodroma.web.refusals import Control, problem_of
+from prodroma.web.rendering import back_of, confirm, download, go_to, page, root_of
 from prodroma.web.site import OUTDATED, Here, NamedRun, NamedStudy, Site, offers_of
 from prodroma.web.titles import analysis_titles
 from prodroma.web.uploads import Fields
@@ -26,6 +28,8 @@ from prodroma.web.workspace import Study
 router = APIRouter(prefix="/studies/{study}")
 
 LONGEST_TITLE = 300
+AGAIN = Control("again", "Repeat with changes")
+COMPARING = {"first": Control("first", "First"), "": Control("second", "Compare with")}
 FORMS = {"study": "design", "accuracy": "accuracy", "validation": "validation"}
 # The report's styles and pictures are inside it, and it runs nothing.
 REPORT_POLICY = (
@@ -58,7 +62,7 @@ def runs(
                 raise ProdromaError("Choose two different ones.")
             context["paired"] = compare_runs(analyses[first][1], analyses[second][1])
         except ProdromaError as error:
-            context["error"] = problem_of(error, {"": Control("second", "Compare with")})
+            context["error"] = problem_of(error, COMPARING)
     elif len(analyses) > 1:
         *_, first, second = analyses
     return page(
@@ -89,14 +93,17 @@ def _findings(run: KeptRun) -> dict[str, Any]:
     }
 
 
+def _again(control: Control, place: str) -> Control:
+    """The way to any other control is to ask again, where a refusal brings it up."""
+    return replace(AGAIN, advice=f"{control.mend}, {place}")
+
+
 def _page(request: Request, site: Site, study: Study, run: KeptRun, **context: Any) -> Response:
     status, home = site.runs.status(run), f"{root_of(request)}/studies/{study.id}"
     again = f"{home}/{FORMS[run.record.kind]}?like={run.number}"
-    own = {
-        key: Control(each.id, each.label, f"repeat the run with a change to “{each.label}”", again)
-        for key, each in CONTROLS.items()
-    }
-    controls = reading_controls(home) | own | {"": Control("main", "the question", page=again)}
+    controls = {key: _again(each, "in a repeat of the run") for key, each in CONTROLS.items()}
+    controls |= {key: _again(each, "on the page “Check the data”") for key, each in READING.items()}
+    controls[""] = AGAIN
     if status.state == "finished":
         context |= _findings(run) | {"offers": list(offers_of(study, run))}
     return page(
@@ -106,6 +113,7 @@ def _page(request: Request, site: Site, study: Study, run: KeptRun, **context: A
         run=run,
         progress=status,
         again=again,
+        back=run.address,
         outdated=study.is_outdated(run) and OUTDATED,
         in_words=lambda text: problem_of(text, controls),
         suffixes=uploads.COHORTS,
@@ -119,9 +127,9 @@ def one(request: Request, site: Here, study: NamedStudy, run: NamedRun) -> Respo
 
 
 @router.post("/runs/{run}/cancel")
-def cancel(request: Request, site: Here, run: NamedRun) -> Response:
+def cancel(request: Request, site: Here, run: NamedRun, form: Fields) -> Response:
     site.runs.cancel(run.folder)
-    return go_to(request, run.address)
+    return go_to(request, back_of(form) or run.address)
 
 
 @router.post("/runs/{run}/resume")
@@ -130,7 +138,7 @@ def resume(request: Request, site: Here, study: NamedStudy, run: NamedRun) -> Re
         if not run.is_finished:
             site.runs.start(study, lambda: run)
     except ProdromaError as error:
-        return _page(request, site, study, run, error=problem_of(error, {}))
+        return _page(request, site, study, run, error=problem_of(error, RUNNING))
     return go_to(request, run.address)
 
 

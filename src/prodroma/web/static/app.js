@@ -19,7 +19,7 @@ function markRefused() {
     each.removeAttribute("aria-invalid");
     each.removeAttribute("data-invalid");
   });
-  field?.setAttribute(field.matches("fieldset") ? "data-invalid" : "aria-invalid", "true");
+  field?.setAttribute(field.matches("input, select, textarea") ? "aria-invalid" : "data-invalid", "true");
   for (let fold = field?.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
 }
 
@@ -43,10 +43,11 @@ function fillLater(part) {
 // Sends the form, and puts the reply's result in place of the page's. Only the latest reply counts.
 function updater(form, extra = {}) {
   const result = byId("result");
+  const sending = () => new URLSearchParams([...queryOf(form), ...Object.entries(extra)]);
   let latest = 0;
   return async () => {
     const mine = ++latest;
-    const query = new URLSearchParams([...queryOf(form), ...Object.entries(extra)]);
+    const query = sending();
     if (form.method === "get") history.replaceState(null, "", `${form.action}?${query}`);
     let nodes;
     try {
@@ -58,6 +59,7 @@ function updater(form, extra = {}) {
     }
     if (mine !== latest) return;
     result.replaceChildren(...nodes);
+    result.ariaBusy = query.toString() !== sending().toString();
     all("[data-later]", result).forEach(fillLater);
     markRefused();
     byId("announcer").textContent = result.querySelector("[data-headline]:not([role])")?.innerText ?? "";
@@ -92,6 +94,7 @@ function keepCounting(form) {
   form.addEventListener("input", () => {
     // From here on, a reload shows the question as it was left, and not the run that it began from.
     history.replaceState(null, "", form.action);
+    byId("result").ariaBusy = true;
     clearTimeout(timer);
     timer = setTimeout(update, PAUSE_IN_CHOOSING);
   });
