@@ -306,3 +306,18 @@ def test_only_a_large_and_unlikely_cell_of_one_outcome_hints_at_a_leak(
     fit = fit_of([np.where(np.arange(n) < cell, value, 1 - value)], 1.0 * happened)
     (note,) = separation_notes(fit, happened, strength, "a remedy")
     assert ("gives the outcome away" in note) == is_leak
+
+
+def test_the_shape_for_classes_is_against_the_first_or_shared_by_ordered_ones(fit_of):
+    for task, names in (("classes", ["q against p", "r against p"]), ("ordered", [None])):
+        fit = fit_of([AGE], CLASS, task, classes=(*"pqr",), terms=Terms(((0, 3),)))
+        member = fit.pipeline.members[0]
+        # A penalised model has no reference class.
+        moved = replace(member.predictor, coefficients=member.predictor.coefficients + 0.3)
+        pipeline = replace(fit.pipeline, members=(replace(member, predictor=moved),))
+        shapes = specification(replace(fit, learner="ridge", pipeline=pipeline)).shapes
+        assert [shape.of for shape in shapes] == names
+        p, q, r = pipeline.predict(np.array([[AGE.mean(), *shapes[0].x]]))
+        log_odds = np.log(r / p if task == "classes" else (q + r) / p)
+        found = [each.estimate for each in shapes[-1].lines[""]]
+        assert_allclose(found, log_odds[1:] - log_odds[0])

@@ -24,7 +24,9 @@ from prodroma.stats import sample_size
 from prodroma.stats.cutoffs import CutoffRule
 from prodroma.stats.decision import cheapest_cutoff
 from prodroma.stats.estimate import Estimate
+from prodroma.validation.cross_validation import cross_validate
 from prodroma.validation.dataset import Dataset
+from prodroma.validation.metrics.probabilities import AUC
 from prodroma.validation.out_of_fold import OutOfFold
 from prodroma.validation.schemes.base import Splits, deal
 
@@ -380,10 +382,26 @@ def test_another_cohorts_classes_are_matched_to_the_models_by_name():
 def test_the_last_step_imputes_as_the_whole_model_does(fit_of, terms):
     x = np.array([np.where(np.arange(N) % 9, X[1], np.nan), X[1] + X[2] > 0])
     fit = fit_of(x, np.where(np.arange(N) % 11, Y, np.nan), terms=terms, scored=np.arange(N) > 3)
-    (first, last), alone = logistic_steps(fit, 0, False)
+    (_, last), alone = logistic_steps(fit, 0, False)
     known = fit.data.known
     model = sm.Logit(Y[known], sm.add_constant(fit.pipeline.reduced(x[:, known]).T)).fit(disp=0)
     assert_allclose(last.aic, model.aic)
     by_mean = np.nan_to_num(x[0] - np.nanmean(x[0, known]))[known]
     assert_allclose(alone[0].aic, sm.Logit(Y[known], sm.add_constant(by_mean)).fit(disp=0).aic)
-    assert first.p is None and 0 < last.p < 1
+
+
+def test_each_step_is_tested_against_the_one_before_among_those_scored(fit_of):
+    fit = fit_of(X, np.where(np.arange(N) % 11, Y, np.nan), scored=np.arange(N) > 3)
+    steps, _ = logistic_steps(fit, 0, False)
+    order = ["abc".index(step.predictor) for step in steps]
+    held = [
+        cross_validate(
+            fit.procedure, fit.data.with_columns(sorted(order[:size])), fit.splits, 0
+        ).known
+        for size in (1, 2, 3)
+    ]
+    assert_allclose(
+        [step.p for step in steps[1:]], [AUC.compare(*held[k : k + 2])[1] for k in (0, 1)]
+    )
+    assert_allclose(astuple(steps[2].auc), astuple(AUC.estimate(held[2])))
+    assert logistic_steps(replace(fit, learner="ridge"), 0, False) == ([], [])

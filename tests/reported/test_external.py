@@ -78,6 +78,14 @@ def test_a_recalibrated_model_knows_the_people_whom_it_has_learned_from(tmp_path
     assert other.external and "this same file" not in " ".join(other.notes)
 
 
+def test_prescreening_is_priced_for_amyloid_or_where_costs_are_stated(tmp_path):
+    model = typed(tmp_path, keys='outcome = "amyloid"\nintercept = -1\ncutoff = 0.3')
+    found = prodroma.validate(model, TABLE.assign(amyloid=np.where(SICK, "positive", "negative")))
+    assert found.results.main.cost.scan == 4000
+    assert found.results.main.cutoffs[0].rule == "as in the model"
+    assert prodroma.validate(typed(tmp_path), TABLE, cost={"scan": 9}).results.main.cost.scan == 9
+
+
 def test_a_competing_event_that_the_cohort_lacks_is_noted():
     run = prodroma.fit(
         TABLE.assign(years_seen=np.exp(1 + V), gone=(1 - SICK) * (TABLE.w % 2)),

@@ -371,7 +371,7 @@ def test_a_rough_ridge_step_is_that_of_preconditioned_conjugate_gradients(interp
     assert_allclose(ridge.ridge_path(family, x, Y, WEIGHT, np.array([2.0]), 99.0)[0], step / unit)
 
 
-@pytest.mark.parametrize("penalty", [0.0, 0.4, 3.0])
+@pytest.mark.parametrize("penalty", [0.0, 0.4, 3.0, 9.0])
 def test_a_long_logistic_step_is_halved_until_it_is_safe_or_short_of_the_peak(interpret, penalty):
     interpret(logistic, SEPARATED_AFTER=2, MOST_RIDGE_STEPS=2)
 
@@ -386,7 +386,7 @@ def test_a_long_logistic_step_is_halved_until_it_is_safe_or_short_of_the_peak(in
         )
         return step * min(1, 10 / np.abs(step @ DESIGN).max())
 
-    for start in np.random.default_rng(0).normal(0, 0.8, (10, 4)):
+    for start in np.random.default_rng(0).normal(0, 0.8, (25, 4)):
         found, step = start.copy(), cut_step(start)
         logistic.newton(DESIGN, Y, WEIGHT, start @ DESIGN, found, penalty, False, 1e-6)
         while np.abs(step @ DESIGN).max() > 1.5 and gradient(objective, start + step) @ step < 0:
