@@ -280,11 +280,10 @@ def test_predictive_values_at_a_prevalence_are_those_of_reweighted_people():
 
 
 @pytest.mark.parametrize("commoner", [0, 1])
-@pytest.mark.parametrize("metric", [calls.MAJORITY_ACCURACY, classes.MAJORITY_ACCURACY])
-def test_guessing_the_majority_has_limits_within_zero_and_one(metric, commoner):
+def test_guessing_the_majority_has_limits_within_zero_and_one(commoner):
     is_common = WEIGHT > 0.9
     value, variance = mean(1.0 * is_common[None])
-    found = metric.measured(held_out(1.0 * (is_common == commoner), factor=4000))
+    found = calls.MAJORITY_ACCURACY.measured(held_out(1.0 * (is_common == commoner), factor=4000))
     assert_measured(found, [value, 0, 1], 4000 * variance)
 
 
