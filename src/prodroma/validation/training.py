@@ -102,9 +102,11 @@ def _harm(fold: Fold, winners: Winners, swapped: Sequence[Ints]) -> Floats:
     inputs, owner = data.x[: len(fold.measured.x)], fold.measured.predictor_of
     own = inputs[:, fold.test[chosen]]
     donated = inputs[:, fold.train[rng.choice(fold.judged, chosen.size)]]
-    versions = [np.where(np.isin(owner, each)[:, None], donated, own) for each in swapped]
-    swaps = np.ascontiguousarray(np.concatenate([own, *versions], axis=1))
-    predicted = winners.predict(fold.standardise(swaps))
+    swaps = np.repeat(own[:, None], len(swapped) + 1, axis=1)
+    for version, each in enumerate(swapped, 1):
+        columns = (owner == each[:, None]).any(axis=0)
+        swaps[columns, version] = donated[columns]
+    predicted = winners.predict(fold.standardise(swaps.reshape(len(own), -1)))
     predicted = np.array(np.split(predicted, len(swapped) + 1, axis=-1))
     people = fold.test[chosen]
     judged = Judged(data.y[people], np.zeros_like(people), rows_of(data.event, people))
