@@ -313,7 +313,8 @@ def test_the_shape_for_classes_is_against_the_first_or_shared_by_ordered_ones(fi
         fit = fit_of([AGE], CLASS, task, classes=(*"pqr",), terms=Terms(((0, 3),)))
         member = fit.pipeline.members[0]
         # A penalised model has no reference class.
-        moved = replace(member.predictor, coefficients=member.predictor.coefficients + 0.3)
+        shift = 0.3 if task == "classes" else 0
+        moved = replace(member.predictor, coefficients=member.predictor.coefficients + shift)
         pipeline = replace(fit.pipeline, members=(replace(member, predictor=moved),))
         shapes = specification(replace(fit, learner="ridge", pipeline=pipeline)).shapes
         assert [shape.of for shape in shapes] == names
