@@ -80,13 +80,15 @@ class Equation:
         """From a line's coefficients to the intercept and each column's, with nothing centred."""
         scaling, products = self.fit.pipeline.scaling, self.fit.expansion.products
         per_unit = 1 / np.where(scaling.scale > 0, scaling.scale, np.inf)
-        matrix = np.diag(np.append(1, per_unit))
-        matrix[0, 1:] = -scaling.centre * per_unit
+        own = self.fit.pipeline.members[0].reduction.columns
+        matrix = np.zeros((1 + per_unit.size, 1 + own.size))
+        matrix[0] = np.append(1, -scaling.centre[own] * per_unit[own])
+        matrix[1 + own, 1 + np.arange(own.size)] = per_unit[own]
         for row, each in enumerate(products, start=len(matrix) - len(products)):
             matrix[0] += each.first_centre * each.second_centre * matrix[row]
             matrix[1 + each.first] -= each.second_centre * matrix[row]
             matrix[1 + each.second] -= each.first_centre * matrix[row]
-        return matrix[:, np.append(0, 1 + self.fit.pipeline.members[0].reduction.columns)]
+        return matrix
 
     def _step(self, column: int) -> tuple[float, str]:
         """The rise in an input for which its ratio is given, and its name."""

@@ -25,6 +25,16 @@ TAILS = 6.0
 LEAST_VARIANCE = 0.02
 
 
+def _inverse(root: Floats, diagonal: Floats) -> Floats:
+    """Of root root' + diag(diagonal). With more terms than rows, by Woodbury's identity."""
+    n_terms, n_rows = root.shape
+    if n_terms <= n_rows:
+        return np.linalg.inv(root @ root.T + np.diag(diagonal))
+    scaled = root / diagonal[:, None]
+    inner = np.linalg.inv(np.eye(n_rows) + root.T @ scaled)
+    return np.diag(1 / diagonal) - scaled @ inner @ scaled.T
+
+
 def logistic_posterior(
     standard: Floats, covariance: Floats, y: Floats, weight: Floats
 ) -> tuple[Floats, Floats] | None:
@@ -34,13 +44,14 @@ def logistic_posterior(
     """
     weight = weight * weight.sum() / (weight @ weight)
     coefficients, prior_variance = np.zeros(len(standard) + 1), TYPICAL_SLOPE**2
+    has_gaps, filled, noise = np.isnan(standard).any(), standard, np.zeros(y.size)
     for _ in range(MOST_STEPS):
-        filled, noise = expected_values(standard, covariance, coefficients[1:])
+        if has_gaps:
+            filled, noise = expected_values(standard, covariance, coefficients[1:])
         design = np.vstack([np.ones(y.size), filled]) / np.sqrt(1 + noise / LOGISTIC_VARIANCE)
         precision = np.append(INTERCEPT_PRECISION, np.full(len(standard), 1 / prior_variance))
         risk = expit(coefficients @ design)
-        information = (design * weight * risk * (1 - risk)) @ design.T
-        posterior = np.linalg.inv(information + np.diag(precision))
+        posterior = _inverse(design * np.sqrt(weight * risk * (1 - risk)), precision)
         step = posterior @ (design @ (weight * (y - risk)) - precision * coefficients)
         longest = np.abs(step).max()
         coefficients = coefficients + step * LONGEST_STEP / max(longest, LONGEST_STEP)

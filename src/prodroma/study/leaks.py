@@ -86,7 +86,9 @@ def reproduces(values: Values, outcome: Outcome, people: Flags) -> bool:
     pairs = list(combinations([members[both] for members in outcome.kind.contrasted(outcome)], 2))
     if pairs and all(_reproduces_class(values, x[a | b], b[a | b]) for a, b in pairs):
         return True
-    is_comparable = values.kind == "number" and np.ptp(y) > 0
+    # Ranks of an outcome with two values say no more than its pair did.
+    has_ranks = ((y > y.min()) & (y < y.max())).any() if pairs else np.ptp(y) > 0
+    is_comparable = values.kind == "number" and has_ranks
     return bool(is_comparable and abs(np.corrcoef(_ranks(x), _ranks(y))[0, 1]) >= COPY_AUC)
 
 

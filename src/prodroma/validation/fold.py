@@ -121,10 +121,12 @@ class Fold:
                 kept = selection.lasso_keeps(self.whole, predictor_of, self.lasso_step)
                 subsets = [self.usable[np.isin(predictor_of, kept)]]
             case "forward_aic":
-                order, _ = selection.forward_order(self.whole, predictor_of)
-                entering = [self.usable[predictor_of == predictor] for predictor in order]
-                columns = np.concatenate(entering)
-                subsets = [columns[:end] for end in np.cumsum([part.size for part in entering])]
+                order, _ = selection.forward_order(
+                    self.whole, predictor_of, self.parent is not None
+                )
+                places, entering = np.nonzero(order[:, None] == predictor_of)
+                columns = self.usable[entering]
+                subsets = [columns[:end] for end in np.bincount(places).cumsum().tolist()]
         if (shares := self.procedure.pca) and subsets[0].size:
             return [r for s in subsets for r in principal_components(self.x_train, s, shares)]
         return [Reduction(subset) for subset in subsets]

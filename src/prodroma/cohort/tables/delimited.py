@@ -33,6 +33,7 @@ SAMPLE_BYTES = 4 << 20
 SAMPLE_STEP = 64 << 10
 SAMPLE_LINES = 5 * ROWS_SEARCHED
 SMALL_BYTES = 16 << 20
+BLOCK_A_COLUMN = 2 << 10
 MOST_SLABS_AT_ONCE = 8
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
 _QUOTED_OR_GAP = re.compile(r'("[^"]*")|^ +| +(?=\r?$)|( +)', re.MULTILINE)
@@ -116,7 +117,8 @@ class _Stream:
                 skip_rows=above,
                 encoding=self.encoding,
                 use_threads=False,
-                block_size=1 << 20,
+                # Each block costs something for each column, so it holds many rows.
+                block_size=min(max(1 << 20, BLOCK_A_COLUMN * len(kept)), SMALL_BYTES),
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
