@@ -1,5 +1,6 @@
 """A training set made ready for learners, with the people whom it holds out."""
 
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,7 +42,6 @@ class Fold:
             self.preparation = Preparation.fit(self.data, self.train, self.procedure.impute)
             self.data = self.preparation.prepared(self.data)
         self.scaling = Scaling.fit(self.data.x, self.train)
-        self.x_train = self.scaling.apply(self.data.x, self.train)
         self.x_test = self.scaling.apply(self.data.x, self.test)
         self._views: dict[int, tuple[Sample, Floats]] = {}
 
@@ -54,6 +54,10 @@ class Fold:
         known = data.known[rows]
         weight = data.weights(rows)[known]
         return cls(procedure, data, rows[known], test, seed, weight * (weight.size / weight.sum()))
+
+    @cached_property
+    def x_train(self) -> Floats:
+        return self.scaling.apply(self.data.x, self.train)
 
     @cached_property
     def judged(self) -> Ints:
@@ -71,13 +75,14 @@ class Fold:
 
     @cached_property
     def inner(self) -> list["Fold"]:
-        folds = []
+        # In a cycle, a wide table's copies would wait for the garbage collector.
+        folds, parent = [], weakref.proxy(self)
         for number in range(self.inner_of.max() + 1):
             kept = np.ones(self.train.size, dtype=bool)
             kept[self.judged[self.inner_of == number]] = False
             train, test, seed = self.train[kept], self.train[~kept], self.seed + number + 1
             folds.append(
-                Fold(self.procedure, self.data, train, test, seed, self.weight[kept], self)
+                Fold(self.procedure, self.data, train, test, seed, self.weight[kept], parent)
             )
         return folds
 
@@ -159,3 +164,5 @@ class Fold:
 
     def forget_views(self) -> None:
         self._views.clear()
+        for name in ("x_train", "whole"):
+            vars(self).pop(name, None)
