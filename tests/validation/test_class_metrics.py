@@ -9,7 +9,7 @@ from scipy.special import softmax
 from scipy.stats import beta
 from sklearn import metrics
 
-from prodroma.validation.metrics import classes
+from prodroma.validation.metrics import calls, classes
 from prodroma.validation.out_of_fold import OutOfFold
 
 RNG, N = np.random.default_rng(0), 60
@@ -32,7 +32,7 @@ def test_weighted_figures_match_scikit_learn():
             classes.WEIGHTED_KAPPA,
             metrics.cohen_kappa_score(Y, CALL, weights="quadratic", **weighted),
         ),
-        (classes.MAJORITY_ACCURACY, np.average(Y == 1, weights=WEIGHT)),
+        (calls.MAJORITY_ACCURACY, np.average(Y == 1, weights=WEIGHT)),
         (classes.BRIER, np.average(((RISKS - np.eye(3)[Y]) ** 2).sum(axis=1), weights=WEIGHT)),
     ):
         assert_allclose(metric.measure(held).estimate.estimate, expected, err_msg=metric.key)
