@@ -89,7 +89,7 @@ def choose(page, label, words):
     """With the arrow keys, since several choices may start with the same letters."""
     choices = page.get_by_label(label, exact=True)
     tab_to(page, choices)
-    listed = choices.locator("option").all_text_contents()
+    listed = map(str.lower, choices.locator("option").all_text_contents())
     page.keyboard.press("Home")
-    for _ in range(next(k for k, each in enumerate(listed) if each.startswith(words))):
+    for _ in range(next(k for k, each in enumerate(listed) if each.startswith(words.lower()))):
         page.keyboard.press("ArrowDown")

@@ -203,5 +203,6 @@ def problem_of(
     names |= {k: f"“{each.label}”" for k, each in controls.items() if "_" in k or "." in k}
     text = _in_words(" ".join(filter(None, sentences)), names | dict(spelled or {}))
     filled = _filled(stated, control) if control and control.part == "column" else {}
-    is_a_sentence = re.match(r"(?:the|no|give|unknown|cut-offs) ", text)
+    is_a_refusal = isinstance(error, ProdromaError)
+    is_a_sentence = is_a_refusal and re.match(r"(?:the|no|give|unknown|cut-offs) ", text)
     return Problem(capitalised(text) if is_a_sentence else text, control, tuple(filled.items()))

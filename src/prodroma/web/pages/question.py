@@ -36,7 +36,9 @@ CONTROLS = {
     "direction": Control("direction", "Direction of decline"),
     "predictors": _PREDICTORS,
     "predictor_sets": _PREDICTORS,
-    "insist_on": Control("insisted", "Known at baseline", "tick it under “Known at baseline”"),
+    "insist_on": Control(
+        "insisted", "Truly known at baseline", "tick it under “Truly known at baseline”"
+    ),
     "learners": _METHOD,
     "model": _METHOD,
     "validation": Control(

@@ -90,7 +90,7 @@ function keepLive(form) {
 function keepCounting(form) {
   const update = updater(form, { preview: "on" });
   let timer;
-  all("[data-unless-live]", form).forEach((button) => button.remove());
+  all("[data-unless-live]").forEach((button) => button.remove());
   form.addEventListener("input", () => {
     // From here on, a reload shows the question as it was left, and not the run that it began from.
     history.replaceState(null, "", form.action);
@@ -156,7 +156,7 @@ function refuseLargeFiles(input) {
 }
 
 function showBusy(form) {
-  const button = form.querySelector("button:not([type])");
+  const button = [...form.elements].find((each) => each.matches("button:not([type])"));
   const words = button.textContent;
   const set = (disabled, textContent) => Object.assign(button, { disabled, textContent });
   form.addEventListener("submit", () => set(true, form.dataset.busy));
