@@ -42,7 +42,7 @@ class Figure:
     caption: str
     draw: Callable[[Canvas], object]
     size: tuple[float, float] = SQUARE
-    # It shows several analyses, so its caption names none.
+    # Its caption already says which analyses it shows.
     overlays: bool = False
 
     def render(self, simulated: bool) -> tuple[bytes, bytes]:

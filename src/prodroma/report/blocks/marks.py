@@ -115,6 +115,10 @@ def panels(canvas: Canvas, count: int, sharey: bool = False) -> list[Axes]:
     return list(grid[:count])
 
 
+def panels_size(count: int) -> tuple[float, float]:
+    return 5.6 if count in (2, 4) else WIDE[0], 0.3 + 2.6 * math.ceil(count / 3)
+
+
 def rows_size(count: int, width: float = WIDE[0]) -> tuple[float, float]:
     return width, 1.0 + 0.25 * count
 

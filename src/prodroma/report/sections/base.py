@@ -16,7 +16,7 @@ from prodroma.validation.metrics.base import Performance
 from prodroma.validation.metrics.catalogue import METRICS
 
 A = TypeVar("A", bound=Analysis)
-# Each outcome and population gets figures for its first analysis; tables cover them all.
+# Each outcome and population has figures, which overlay its analyses; tables cover them all.
 MOST_FEATURED = 4
 MOST_OVERLAID = 8
 MOST_UNFOLDED_ROWS = 30
@@ -88,7 +88,10 @@ class Shown(Generic[A]):
         """`draw` takes the analyses and the canvas."""
         first, groups = analyses[0], side_by_side(self.results)
         if len(analyses) == 1:
-            return Figure(name, caption, partial(draw, analyses))
+            # It need not be the first of its group, if the others have nothing to draw.
+            is_named = len(self.results.analyses) > 1
+            caption = f"{first.title}. {caption}" if is_named else caption
+            return Figure(name, caption, partial(draw, analyses), overlays=is_named)
         if len({(a.outcome, a.population) for a in self.results.done}) > 1:
             caption = f"{first.question}. {caption}"
         if any(group[0].name == first.name and len(group) > len(analyses) for group in groups):
@@ -111,10 +114,15 @@ class Shown(Generic[A]):
         table = Table(name, title, {"Analysis": "", **columns}, body, caption, folded)
         return table.without_empty_columns()
 
-    def figures(self, make: Callable[[A], Iterable[Figure]]) -> Iterator[Figure]:
-        """Each featured analysis's figures, named apart."""
-        first = featured(self.results)[0]
-        for analysis in self.featured:
+    def figures(
+        self, make: Callable[[A], Iterable[Figure]], of_each: bool = False
+    ) -> Iterator[Figure]:
+        """Each featured analysis's figures, named apart.
+
+        With `of_each`, for what cannot be overlaid: those of every analysis, if there are few.
+        """
+        first, whole = featured(self.results)[0], [a for a in self.analyses if a.is_whole]
+        for analysis in whole if of_each and len(whole) <= MOST_FEATURED else self.featured:
             for figure in make(analysis):
                 if analysis.name != first.name:
                     figure = replace(figure, name=f"{figure.name}_{analysis.name}")

@@ -178,7 +178,7 @@ class Binary(OutcomeSection[BinaryAnalysis]):
         yield from prescreening.blocks(shown)
 
     def model(self, shown: Shown[BinaryAnalysis]) -> Iterator[Block]:
-        yield from shown.figures(_step_figures)
+        yield from shown.figures(_step_figures, of_each=True)
         scores = {"AIC": ".1f", AUC.label: AUC.format}
         apparent = {f"Apparent {AUC.label}": AUC.format}
         yield shown.table(

@@ -1,6 +1,5 @@
 """Several classes: the AUC of each pair, the confusion matrix, and each class's calibration."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,7 +9,7 @@ import numpy as np
 from prodroma.outcomes.classes import AGAINST_THE_REST
 from prodroma.phrases import listing
 from prodroma.report.blocks import Block, Figure
-from prodroma.report.blocks.marks import Canvas, legend, panels, short
+from prodroma.report.blocks.marks import Canvas, legend, panels, panels_size, short
 from prodroma.report.numbers import interval, number
 from prodroma.report.sections.base import (
     CI,
@@ -63,7 +62,7 @@ def _figures(shown: Shown[ClassesAnalysis], analysis: ClassesAnalysis) -> Iterat
     caption = f"Confusion matrix: each class, by the one that the model found likeliest. {MASKED}"
     yield Figure("confusion", caption, partial(_confusion, analysis))
     count = sum(bool(row.calibration) for row in analysis.classes)
-    size = (5.6 if count in (2, 4) else 8.0, 0.3 + 2.6 * math.ceil(count / 3))
+    size = panels_size(count)
     caption = f"Each class against the rest. {CALIBRATION_CAPTION}"
     if analyses := shown.overlaid(analysis):
         yield replace(shown.overlay("calibration", caption, _calibration, analyses), size=size)
@@ -106,7 +105,7 @@ class Classes(OutcomeSection[ClassesAnalysis]):
         ]
 
     def performance(self, shown: Shown[ClassesAnalysis]) -> Iterator[Block]:
-        yield from shown.figures(partial(_figures, shown))
+        yield from shown.figures(partial(_figures, shown), of_each=True)
         yield shown.table(
             "class_pairs",
             "Each pair of classes",

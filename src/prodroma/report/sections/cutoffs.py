@@ -1,11 +1,22 @@
 """Acting on a probability: cut-offs, predictive values and the decision curve."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from prodroma.outcomes.cutoffs import Curves, CutoffRow
 from prodroma.report.blocks import Block, Figure
-from prodroma.report.blocks.marks import GREY, Canvas, legend, percent, short, trade_off
+from prodroma.report.blocks.marks import (
+    GREY,
+    Axes,
+    Canvas,
+    legend,
+    panels,
+    panels_size,
+    percent,
+    short,
+    trade_off,
+)
 from prodroma.report.numbers import number
 from prodroma.report.sections.base import MASKED, Shown, metric_columns, own_titles
 from prodroma.study.results import BinaryAnalysis
@@ -44,14 +55,22 @@ def finding(analysis: BinaryAnalysis) -> Iterator[str]:
         )
 
 
-def _by_cutoff(rows: Sequence[CutoffRow], curves: Curves, canvas: Canvas) -> None:
-    axes = canvas.subplots()
+def _by_cutoff(rows: Sequence[CutoffRow], curves: Curves, axes: Axes) -> None:
     specificity = [1 - rate for rate in curves.false_positive_rate]
     saved = {row.name: row.cutoff for row in rows if row.cutoff is not None}
     lower, upper = saved.get("rule_out", 1), saved.get("rule_in", 0)
     if lower < upper:
         axes.axvspan(lower, upper, color=GREY, alpha=0.15, linewidth=0, label="Undecided")
     trade_off(axes, curves.cutoffs, curves.sensitivity, specificity)
+
+
+def _by_cutoffs(analyses: Sequence[BinaryAnalysis], canvas: Canvas) -> None:
+    grid = panels(canvas, len(analyses), sharey=True)
+    for axes, analysis, title in zip(grid, analyses, own_titles(analyses), strict=True):
+        assert analysis.curves
+        _by_cutoff(analysis.cutoffs, analysis.curves, axes)
+        if len(analyses) > 1:
+            axes.set_title(short(title, 30), fontsize=9)
 
 
 def _decision_curve(analyses: Sequence[BinaryAnalysis], canvas: Canvas) -> None:
@@ -71,11 +90,13 @@ def _decision_curve(analyses: Sequence[BinaryAnalysis], canvas: Canvas) -> None:
 
 
 def _figures(shown: Shown[BinaryAnalysis], analysis: BinaryAnalysis) -> Iterator[Figure]:
-    if curves := analysis.curves:
+    drawn = [each for each in shown.overlaid(analysis) if each.curves]
+    if drawn:
         caption = "Sensitivity and specificity at each cut-off."
-        yield Figure("cutoffs", caption, partial(_by_cutoff, analysis.cutoffs, curves))
+        figure = shown.overlay("cutoffs", caption, _by_cutoffs, drawn)
+        yield replace(figure, size=panels_size(len(drawn))) if len(drawn) > 1 else figure
     # Net benefit can be compared only among the same people.
-    if curves and (alike := [each for each in shown.overlaid(analysis) if each.n == analysis.n]):
+    if alike := [each for each in drawn if each.n == analysis.n]:
         caption = "Decision curve. A model helps wherever its line is above both grey ones."
         yield shown.overlay("decision_curve", caption, _decision_curve, alike)
 

@@ -1,13 +1,14 @@
 """What it costs to enrol positives, with and without the model as a prescreen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from prodroma.outcomes.prescreening import CostCurve
 from prodroma.report.blocks import Block, Figure
-from prodroma.report.blocks.marks import GREY, WIDE, Canvas, percent
+from prodroma.report.blocks.marks import COLOURS, GREY, WIDE, Canvas, legend, percent, short
 from prodroma.report.numbers import interval
-from prodroma.report.sections.base import CI, Shown
+from prodroma.report.sections.base import CI, Shown, own_titles
 from prodroma.study.results import BinaryAnalysis
 
 
@@ -25,34 +26,43 @@ def finding(cost: CostCurve) -> list[str]:
     ]
 
 
-def _draw(cost: CostCurve, canvas: Canvas) -> None:
+def _draw(analyses: Sequence[BinaryAnalysis], canvas: Canvas) -> None:
     money, people = canvas.subplots(1, 2)
-    plain, *points = cost.points
-    cutoffs = [point.cutoff for point in points]
-    money.plot(cutoffs, [point.cost for point in points], label="With prescreening")
-    money.axhline(plain.cost, color=GREY, linestyle=":", label="Without")
+    costs = [each.cost for each in analyses if each.cost]
+    labels = own_titles(analyses) if len(costs) > 1 else ["With prescreening"]
+    for cost, label, colour in zip(costs, labels, COLOURS, strict=False):
+        plain, *points = cost.points
+        cutoffs = [point.cutoff for point in points]
+        money.plot(cutoffs, [point.cost for point in points], color=colour, label=short(label, 30))
+        people.plot(cutoffs, [point.prescreened for point in points], "--", color=colour)
+        people.plot(cutoffs, [point.scans for point in points], color=colour)
+    money.axhline(plain.cost, color=GREY, linestyle=":", label="Without prescreening")
     money.set(ylabel=f"Cost to enrol {cost.enrol:,}", ylim=(0, 1.25 * plain.cost))
-    people.plot(cutoffs, [point.prescreened for point in points], label="Prescreened")
-    people.plot(cutoffs, [point.scans for point in points], label="Scanned")
+    people.plot([], [], "--", color=GREY, label="Prescreened")
+    people.plot([], [], color=GREY, label="Scanned")
     people.set(ylabel="People", ylim=(0, min(people.get_ylim()[1], 8 * plain.scans)))
     for axes in (money, people):
         axes.set_xlabel("Scan only at or above this probability")
         axes.yaxis.set_major_formatter("{x:,.0f}")
         percent(axes, "x")
-        axes.legend()
+    legend(canvas, money, "lower right")
+    people.legend(loc="upper left")
 
 
-def _figures(analysis: BinaryAnalysis) -> Iterator[Figure]:
-    if (cost := analysis.cost) and len(cost.points) > 1:
+def _figures(shown: Shown[BinaryAnalysis], analysis: BinaryAnalysis) -> Iterator[Figure]:
+    # Costs can be compared only among the same people.
+    alike = [each for each in shown.overlaid(analysis) if each.n == analysis.n]
+    drawn = [each for each in alike if each.cost and len(each.cost.points) > 1]
+    if drawn and (cost := drawn[0].cost):
         caption = (
             f"Enrolling {cost.enrol:,} positives, at {cost.scan:,.0f} a scan and "
             f"{cost.prescreen:,.0f} a prescreen."
         )
-        yield Figure("cost", caption, partial(_draw, cost), WIDE)
+        yield replace(shown.overlay("cost", caption, _draw, drawn), size=WIDE)
 
 
 def blocks(shown: Shown[BinaryAnalysis]) -> Iterator[Block]:
-    yield from shown.figures(_figures)
+    yield from shown.figures(partial(_figures, shown))
     amounts = dict.fromkeys(("Prescreened", "Scans", "Negative scans", "Cost"), ",.0f")
     yield shown.table(
         "cost",

@@ -91,7 +91,7 @@ def blocks(shown: Shown[Analysis]) -> Iterator[Block]:
             "The table of performance is pooled from the sites below. Curves, subgroups and the "
             "figures by cut-off, class or horizon are of all participants together."
         )
-    yield from shown.figures(_figures)
+    yield from shown.figures(_figures, of_each=True)
     keys = list(dict.fromkeys(key for a in shown.analyses if a.sites for key in _keys(a)))
     yield shown.table(
         "sites",

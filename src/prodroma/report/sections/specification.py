@@ -1,7 +1,8 @@
 """What is in the model: its coefficients, how it was chosen, and permutation importance."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,12 +10,13 @@ from prodroma.report.blocks import Block, Figure, Table
 from prodroma.report.blocks.marks import WIDE, Canvas, interval_rows, panels, rows_size, short
 from prodroma.report.numbers import number
 from prodroma.report.sections import shapes
-from prodroma.report.sections.base import Shown, numbered
+from prodroma.report.sections.base import Shown, numbered, own_titles
 from prodroma.report.sections.kinds import by_kind
+from prodroma.stats.estimate import Estimate
 from prodroma.study.results import Analysis, Choices
 from prodroma.validation.metrics.catalogue import METRICS
 
-MOST_IMPORTANT = 15
+MOST_IMPORTANT, LEAST_IMPORTANT = 15, 4
 MOST_PANELS = 12
 MOST_LISTED, MOST_COEFFICIENTS = 40, 500
 
@@ -25,18 +27,32 @@ def _group_name(predictors: list[str]) -> str:
     return f"{predictors[0]} and {len(predictors) - 1} like it"
 
 
-def _importance_figures(analysis: Analysis) -> Iterator[Figure]:
-    rows = [(_group_name(r.predictors), r.increase) for r in analysis.importance[:MOST_IMPORTANT]]
-    loss = analysis.kind.importance_loss
+def _importance_rows(analyses: Sequence[Analysis]) -> list[tuple[str, Estimate]]:
+    """Each model's most important, with an empty row between two models."""
+    count, rows = max(MOST_IMPORTANT // len(analyses), LEAST_IMPORTANT), []
+    for analysis, title in zip(analyses, own_titles(analyses), strict=True):
+        lead = f"{short(title, 24)}: " if len(analyses) > 1 else ""
+        rows += [
+            (lead + _group_name(r.predictors), r.increase) for r in analysis.importance[:count]
+        ]
+        rows.append(("", Estimate(None)))
+    return rows[:-1]
+
+
+def _importance(analyses: Sequence[Analysis], canvas: Canvas) -> None:
+    loss = analyses[0].kind.importance_loss
     label = f"{'Fall' if loss.better == 'higher' else 'Rise'} in {loss.phrase}"
-    if len(rows) > 1:
-        yield Figure(
-            "importance",
+    interval_rows(canvas.subplots(), _importance_rows(analyses), label, 0)
+
+
+def _importance_figures(shown: Shown[Analysis], analysis: Analysis) -> Iterator[Figure]:
+    if drawn := [each for each in shown.overlaid(analysis) if len(each.importance) > 1]:
+        caption = (
             "Permutation importance: what held-out predictions lose when a predictor, or a group "
-            "of correlated ones, is shuffled among people.",
-            lambda canvas: interval_rows(canvas.subplots(), rows, label, 0),
-            rows_size(len(rows)),
+            "of correlated ones, is shuffled among people."
         )
+        figure = shown.overlay("importance", caption, _importance, drawn)
+        yield replace(figure, size=rows_size(len(_importance_rows(drawn))))
 
 
 def _by_size(searches: list[tuple[str, Choices]], canvas: Canvas) -> None:
@@ -114,8 +130,8 @@ def _coefficients(shown: Shown[Analysis]) -> Table:
         )
     if any(row.saved is not None for row in rows):
         sentences.append(
-            "They are pooled over multiple imputations by Rubin's rules. The saved model imputes "
-            "without the outcome, so its own coefficients differ."
+            "They are pooled over multiple imputations by Rubin's rules. The saved model is fitted "
+            "once, with weights for missing values, so its own coefficients differ a little."
         )
     if any(analysis.method["select"] != "none" for analysis in fitted):
         sentences.append(
@@ -148,7 +164,7 @@ def blocks(shown: Shown[Analysis]) -> Iterator[Block]:
     yield from shapes.blocks(shown)
     for section, own in by_kind(shown):
         yield from section.model(own)
-    yield from shown.figures(_importance_figures)
+    yield from shown.figures(partial(_importance_figures, shown))
     yield from _search_figures(shown)
     yield shown.table(
         "chosen",

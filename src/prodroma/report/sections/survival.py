@@ -87,7 +87,7 @@ class Survival(OutcomeSection[SurvivalAnalysis]):
         return sentences
 
     def performance(self, shown: Shown[SurvivalAnalysis]) -> Iterator[Block]:
-        yield from shown.figures(partial(_figures, shown))
+        yield from shown.figures(partial(_figures, shown), of_each=True)
         yield shown.table(
             "horizons",
             "Risk at each horizon",
