@@ -241,3 +241,11 @@ def test_markers_share_their_subgroups():
     found = prodroma.accuracy(table, ["high", "low"], "y", positive={"low": "below"}).results
     one, other = ([row.group for row in each.subgroups] for each in found.analyses)
     assert one == other and len(one) == 2
+
+
+def test_an_event_during_unequal_follow_up_is_no_reference_standard():
+    years = np.random.default_rng(0).uniform(0.5, 9, len(TABLE))
+    table = TABLE.assign(converted=TABLE.y, fu_years=years)
+    with pytest.raises(ProdromaError, match="followed for different times"):
+        first(table, "high", "converted")
+    assert first(table, "high", "converted", insist_on="converted").n == first(TABLE, "high", "y").n

@@ -120,7 +120,7 @@ def test_a_roc_figure_of_several_analyses_is_named_after_none(sites):
     sets = {"brief": ["age"], "genes": ["age", "apoe"]}
     run = prodroma.fit(sites[0], "amyloid", predictor_sets=sets, **QUICK)
     page = run.files()["report.html"].decode()
-    assert "ROC curves of" in page and "brief. ROC" not in page and "brief. Sensitivity" in page
+    assert "ROC curves of" in page and "brief. ROC" not in page and "brief. Participant" in page
 
 
 def test_init_gives_each_reason_for_skipping_once(tmp_path):

@@ -82,6 +82,7 @@ class AccuracyOptions(Reading):
     by: Texts | None = None
     prevalence: Annotated[tuple[Share, ...], Listed, Field(max_length=100)] = (0.2, 0.5, 0.8)
     derived: Derived = {}
+    insist_on: Texts = ()
     blood_test: BloodTestOptions = BloodTestOptions()
 
     @model_validator(mode="after")
@@ -92,6 +93,8 @@ class AccuracyOptions(Reading):
             for name in stated if isinstance(stated, dict) else ():
                 if name not in self.marker:
                     raise ValueError(f"{key} names {name!r}, not {listing(self.marker, 'or')}")
+        if set(self.insist_on) - {self.outcome, self.outcome.strip("`"), f"`{self.outcome}`"}:
+            raise ValueError(f"insist_on can name only the outcome, {self.outcome}")
         if len(self.marker) > 1 and not isinstance(self.cutoffs, dict | None):
             raise ValueError(
                 "cut-offs are in one marker's unit. Give them for each marker in turn, with the "

@@ -64,6 +64,7 @@ class _Study:
         self.positive = self.outcome.values.data == 1
         conditions = (options.where,) if options.where else ()
         self.population = who.eligible(cohort, conditions, self.outcome)
+        outcome.kind.refuse_misleading(cohort, outcome, self.population.members, options.insist_on)
         self.choosers = np.zeros_like(self.positive)
         if options.choose_in:
             holds = cohort.condition(options.choose_in)
