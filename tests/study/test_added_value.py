@@ -121,7 +121,7 @@ def test_the_report_covers_every_model_and_leads_with_the_likelihood_ratio(run):
     assert [each.first for each in run.results.comparisons if each.likelihood_ratio] == ["blood"]
     named = {b.name: b for b in report.blocks if isinstance(b, Figure | Table)}
     figures = {block.name: block for block in report.blocks if isinstance(block, Figure)}
-    for name in ("roc", "calibration", "decision_curve", "cutoffs", "cost", "importance"):
+    for name in ("roc", "calibration", "decision_curve", "cutoffs", "importance"):
         assert [analysis.name for analysis in figures[name].draw.args[0]][:2] == ["base", "blood"]
     assert "predictors_blood" in named
     assert {"shape", "term_tests", "fully_measured"} <= named.keys()
