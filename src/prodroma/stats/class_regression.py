@@ -290,13 +290,23 @@ class ClassRegression:
         covariance[np.ix_(flat, flat)] = invert(information) / self.total_weight
         return covariance
 
-    def fit(self, with_covariance: bool = True) -> ClassFit:
-        if len(self.x) < self.y.size:
-            (plain,) = self._solve(self.x, np.zeros(1), 0.0, SETTLED)
-            if not np.isnan(plain).any():
-                return ClassFit(plain, self._covariance(plain) if with_covariance else None, False)
+    def _shrunk(self) -> ClassFit:
         (shrunk,) = self.path(np.array([1 / (PRIOR_SD**2 * self.total_weight)]), 0.0)
         return ClassFit(self._as_unpenalised(shrunk), None, True)
+
+    def fit(self, with_covariance: bool = True) -> ClassFit:
+        if len(self.x) >= self.y.size:
+            return self._shrunk()
+        shrunk = None
+        # So many slopes often separate the classes, which a ridge shows sooner than plain steps.
+        if not self.ordered and 2 * len(self.x) * (self.n_classes - 1) > self.y.size:
+            shrunk = self._shrunk()
+            if ((shrunk.coefficients @ with_intercept(self.x)).argmax(axis=0) == self.y).all():
+                return shrunk
+        (plain,) = self._solve(self.x, np.zeros(1), 0.0, SETTLED)
+        if np.isnan(plain).any():
+            return shrunk or self._shrunk()
+        return ClassFit(plain, self._covariance(plain) if with_covariance else None, False)
 
 
 class OrderedRegression(ClassRegression):
