@@ -187,6 +187,7 @@ SETTINGS = {
     "a number, after the lasso": Setting("number", 150, 27, only("glm", "lasso")),
     "Cox": Setting("survival", 300, 6, only("glm")),
     "Cox, ridge": Setting("survival", 200, 10, only("ridge")),
+    "Cox, default learners": Setting("survival", 300, 8),
     "Cox, learned shapes": Setting("survival", 500, 6, only("gam"), curved=True),
 }
 
