@@ -265,7 +265,7 @@ def one_cohort(name, seed):
         first, second = (scores[row[side]][row["metric"]] for side in ("first", "second"))
         found += intervals(row, {"difference": first - second}, "comparisons")
     for row in results["courses"]:
-        found += intervals(row, truths.course(row, people), "courses")
+        found += intervals(row, truths.course(row, scenario.table(people)), "courses")
     return table_of(found, name, seed)
 
 

@@ -387,14 +387,7 @@ def of_analysis(analysis, people, cohort, predict):
     return truth
 
 
-def course(stated, people):
+def course(stated, seen):
     """The mean score of those still seen."""
-
-    def mean(year):
-        return people[f"score{year}"][people.stays >= year].mean()
-
-    return {
-        "lines": [
-            {"values": [mean(round(years)) for years in line["years"]]} for line in stated["lines"]
-        ]
-    }
+    means = seen.groupby(seen.years.round()).score.mean()
+    return {"lines": [{"values": means[line["years"]].tolist()} for line in stated["lines"]]}

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
@@ -20,7 +21,7 @@ from prodroma.validation.procedure import Procedure
 from prodroma.validation.schemes.kfold import repeated_folds
 from prodroma.validation.training import train, validate_fold
 
-from support import write
+from support import QUICK, write
 
 ONCE = {"learners": ["glm"], "validation": {"repeats": 1, "folds": 3}, "progress": False, "jobs": 1}
 TYPED = 'name = "Typed"\nsource = "Nobody"\npopulation = "nobody"\n'
@@ -225,3 +226,20 @@ def test_the_saved_coefficients_give_a_measured_persons_risk_and_gaps_have_their
     shares = contributions(part, x, model.kind)
     assert np.diff(shares.sum(axis=0)) == pytest.approx(np.diff(logit(part.pipeline.predict(x))))
     assert_allclose(shares[:2, 0], shares[:2, 1])
+
+
+def test_a_shape_that_the_default_learned_is_not_credited_to_the_added_marker():
+    rng = np.random.default_rng(0)
+    level, bend, useless = rng.normal(size=(3, 400))
+    table = pd.DataFrame({"id": range(400), "skewed": np.exp(level), "bend": bend, "new": useless})
+    table["y"] = 1 * (rng.logistic(size=400) < 2 * level + bend**2 - 1)
+    sets = {"base": ["skewed", "bend"], "more": ["skewed", "bend", "new"]}
+    run = prodroma.fit(table, "y", predictor_sets=sets, **QUICK | {"learners": ["gam"]})
+    smaller, larger = (
+        sm.Logit(table.y, sm.add_constant(table[s])).fit(disp=0) for s in sets.values()
+    )
+    test = run.results.comparisons[0].likelihood_ratio
+    assert (test.df, test.chi_squared) == (
+        1,
+        pytest.approx(2 * (larger.llf - smaller.llf), abs=1e-4),
+    )

@@ -28,6 +28,9 @@ class _Gain(NamedTuple):
 def columns_of(fit: Fit, predictors: Sequence[int], terms: Terms) -> Flags:
     """Those of `fit.design` that a model of just these predictors and terms would have."""
     size, owner, expansion = len(fit.data.x), fit.data.predictor_of, fit.expansion
+    if not fit.data.terms:
+        # Any terms were learned from these outcomes, so a test of them would flatter.
+        return np.isin(owner, predictors)
     origin = owner[expansion.origins(size)[0]].tolist()
     curved = [predictor for predictor, _ in terms.splines]
     kept = [*np.isin(owner, predictors)]
@@ -59,7 +62,8 @@ def _gain(fit: Fit, kept: Flags, count: int) -> _Gain | None:
     def gain(x: Floats, people: Ints) -> float:
         return 2 * (log_likelihood(x, people) - log_likelihood(x[kept], people))
 
-    tables = [fit.pipeline.standardise(x[:, scored]) for x in islice(fit.tables(), count)]
+    completed = islice(fit.tables(), count)
+    tables = [fit.pipeline.standardise(x[:, scored])[: kept.size] for x in completed]
     ranks = [
         np.linalg.matrix_rank(np.vstack([np.ones(rows.size), x]))
         for x in (tables[0], tables[0][kept])
