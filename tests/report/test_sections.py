@@ -8,7 +8,6 @@ import pytest
 import prodroma
 from prodroma.report.blocks import Figure, html
 from prodroma.report.document import document
-from prodroma.report.sections.kinds import section_of
 from prodroma.report.sections.methods import methods_paragraph
 
 from support import QUICK
@@ -29,11 +28,6 @@ def cohort():
 def run(cohort):
     keys = {"where": "diagnosis == 'mci'", "predictors": ["age", "adas13"], "jobs": 1}
     return prodroma.fit(cohort, outcomes=OUTCOMES, **keys, **QUICK)
-
-
-def test_an_unknown_kind_of_outcome_is_not_taken_for_another():
-    with pytest.raises(NotImplementedError, match="counts"):
-        section_of("counts")
 
 
 def test_a_predictor_set_named_recalibrated_is_like_any_other(cohort):

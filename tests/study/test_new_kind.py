@@ -136,6 +136,9 @@ def test_a_new_kind_is_taken_for_no_other(counts, monkeypatch):
         fit(counts, learners=["rf"])
     with pytest.raises(prodroma.ProdromaError, match="yes/no"):
         prodroma.accuracy(counts, "age", "falls")
+    monkeypatch.delitem(SECTIONS, "count")
+    with pytest.raises(KeyError, match="count"):
+        repr(fit(counts))
     monkeypatch.delitem(FAMILIES, "count")
     with pytest.raises(KeyError, match="count"):
         fit(counts)

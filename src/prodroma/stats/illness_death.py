@@ -26,7 +26,8 @@ QUANTILES = 100
 SETTLED = 1e-7
 # The penalties, as standard deviations on the log scale: of a hazard's level, of its step and its
 # bend from piece to piece, and of the factor on death after onset.
-LEVEL_SD, STEP_SD, BEND_SD, FACTOR_SD = 10.0, 1.0, 0.25, 1.0
+LEVEL_SD, STEP_SD = 10.0, 1.0
+BEND_SD, FACTOR_SD = 0.25, 1.0
 
 # The baseline's parameters: log hazards of onset, log hazards of death, and the log factor.
 _ONSET = slice(0, PIECES)

@@ -122,7 +122,8 @@ def newton(
     move = np.empty(n_rows)
     gradient = np.zeros(n_terms)
     steps, falls = np.empty((REMEMBERED, n_terms)), np.empty((REMEMBERED, n_terms))
-    full_rank, taken, longest, shrink = 0, 0, 0.0, 1.0
+    full_rank, taken = 0, 0
+    longest, shrink = 0.0, 1.0
     remembered, first_climb = 0, 0.0
     most_steps = MOST_STEPS if firth else MOST_RIDGE_STEPS if penalty > 0.0 else SEPARATED_AFTER
     while taken < most_steps:

@@ -126,7 +126,8 @@ def maximise(
                 )
     size = int(np.sqrt(2 * n_entries))
     pull, root, tried = np.empty(3 * used.size), np.zeros((size, size)), np.empty(3)
-    ahead, gradient, step, scale = np.empty(3), np.empty(3), np.empty(3), np.ones(3)
+    ahead, gradient = np.empty(3), np.empty(3)
+    step, scale = np.empty(3), np.ones(3)
     curvature, damped = np.empty((3, 3)), np.empty((3, 3))
 
     def near(i: int, by: float, j: int, other_by: float) -> float:

@@ -22,8 +22,10 @@ def root(function: Callable[[float], float], low: float, high: float) -> float:
         tried = new + min(max(share, least), 1 - least) * (far - new)
         f_tried = function(tried)
         if (f_tried > 0) != (f_new > 0):
-            far, f_far, new, f_new = new, f_new, far, f_far
-        old, f_old, new, f_new = new, f_new, tried, f_tried
+            far, new = new, far
+            f_far, f_new = f_new, f_far
+        old, f_old = new, f_new
+        new, f_new = tried, f_tried
         along, risen = (new - far) / (old - far), (f_new - f_far) / (f_old - f_far)
         share = 0.5
         if risen**2 < along and (1 - risen) ** 2 < 1 - along:

@@ -1,6 +1,7 @@
 """Who the people are: tables of characteristics, and the histogram of a measure."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -51,17 +52,7 @@ def characteristics(
     masks: bool = True,
 ) -> Iterator[Description]:
     """`people` are those scored, and `about` names them in each title. `lost` get a table too."""
-
-    def table_of(
-        title: str,
-        values: dict[str, Values],
-        among: Flags,
-        groups: dict[str, Flags],
-        part: str = "",
-    ) -> Description:
-        title = ", ".join(filter(None, [title, about, part]))
-        return describe(title, values, among, groups, options.test, options.bonferroni, masks)
-
+    table_of = partial(describe, test=options.test, comparisons=options.bonferroni, masks=masks)
     classes = outcome.kind.classes(outcome)
     for table in options.tables:
         dividers = list(filter(None, [*table.by, table.within]))
@@ -79,11 +70,14 @@ def characteristics(
                 groups = {", ".join(labels.values()): own for labels, own in cells}
             by = " and ".join(table.by) or ("outcome" if groups else "")
             title = f"Characteristics by {by}" if by else "Characteristics"
-            yield table_of(title, described, members, groups, part)
+            yield table_of(
+                ", ".join(filter(None, [title, about, part])), described, members, groups
+            )
     if lost is not None and lost.any():
         described = labelled(cohort, ("age", "sex", "diagnosis", *_readable(cohort, predictors)))
         groups = {"Followed": people, "Lost": lost}
-        yield table_of("Who was lost to follow-up", described, people | lost, groups)
+        title = ", ".join(filter(None, ["Who was lost to follow-up", about]))
+        yield table_of(title, described, people | lost, groups)
 
 
 def whole_cohort(

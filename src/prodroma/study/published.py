@@ -9,20 +9,56 @@ from typing import Any
 
 import numpy as np
 
+from prodroma.arrays import Ints
 from prodroma.outcomes.base import OutcomeKind
 from prodroma.study.plan import Job
 from prodroma.study.results import Fields
-from prodroma.validation import shortcut
 from prodroma.validation.cross_validation import gather
 from prodroma.validation.dataset import Dataset
-from prodroma.validation.metrics.base import Performance, performance
+from prodroma.validation.fold import Fold
+from prodroma.validation.metrics.base import Judged, Performance, performance
+from prodroma.validation.metrics.catalogue import METRICS
 from prodroma.validation.out_of_fold import OutOfFold
 from prodroma.validation.procedure import Procedure
-from prodroma.validation.training import Trained
+from prodroma.validation.training import FoldResult, Trained, validate_fold
 
 
 def _picks_on_test(procedure: Procedure) -> bool:
     return not procedure.horizons and (procedure.select == "forward_aic" or len(procedure.pca) > 1)
+
+
+def predict_every_arm(
+    procedure: Procedure, data: Dataset, test: Ints, seed: int, subsets: list[Ints]
+) -> list[FoldResult]:
+    """Each learner on each view, tuned on inner folds as usual."""
+    alone = replace(
+        procedure,
+        select="none",
+        near_constant=0,
+        average=False,
+        ranks=False,
+        cutoffs=procedure.cutoffs[:1],
+    )
+    shares: list[tuple[float, ...]] = [(each,) for each in procedure.pca] or [()]
+    return [
+        validate_fold(
+            replace(alone, learners=(learner,), pca=share), data.with_columns(columns), test, seed
+        )
+        for columns in subsets
+        for share in shares
+        for learner in procedure.learners
+    ]
+
+
+def _best_on_test(procedure: Procedure, arms: list[OutOfFold]) -> OutOfFold:
+    criterion = METRICS[procedure.tune_for]
+
+    def mean_loss(held: OutOfFold) -> float:
+        scores = held.called() * 1.0 if criterion.of_calls else held.predictions
+        judged = Judged(held.y, np.zeros(held.y.size, np.int64))
+        return float(criterion.losses(scores, judged).mean())
+
+    return min(arms, key=lambda held: mean_loss(held.known))
 
 
 def calls(
@@ -30,8 +66,10 @@ def calls(
 ) -> list[tuple[Any, tuple[Any, ...]]]:
     if not _picks_on_test(procedure):
         return []
-    subsets = shortcut.subsets_from_everyone(procedure, data, seed)
-    return [(shortcut.predict_every_arm, (*arguments[:4], subsets)) for arguments in folds]
+    # Selected with the test people in sight.
+    fold = Fold.outer(replace(procedure, pca=()), data, np.empty(0, np.int64), seed)
+    subsets = [each.columns[each.columns < len(data.x)] for each in fold.reductions]
+    return [(predict_every_arm, (*arguments[:4], subsets)) for arguments in folds]
 
 
 def beside(validated: Performance, kind: OutcomeKind, held: OutOfFold) -> Fields:
@@ -60,7 +98,7 @@ def predictions(procedure: Procedure, job: Job, trained: Trained, answers: list[
             gather(unranked, data, job.splits, arm, job.people)
             for arm in zip(*answers, strict=True)
         ]
-        held = shortcut.best_on_test(procedure, arms)
+        held = _best_on_test(procedure, arms)
     else:
         fitted = np.atleast_2d(trained.pipeline.predict(data.x))[-1]
         apparent = OutOfFold.fixed(job.people, data.y, fitted, trained.choice.cutoffs)

@@ -43,7 +43,8 @@ def _turned(figure: Estimate, sign: int) -> Estimate:
 
 class Candidates:
     def __init__(self, options: Trial, cohort: Cohort, pilot: Pilot, seed: int) -> None:
-        self.options, self.cohort, self.pilot, self.seed = options, cohort, pilot, seed
+        self.options, self.cohort = options, cohort
+        self.pilot, self.seed = pilot, seed
         self.notes: list[str] = []
         self.design, self.ageing = options.but(), Estimate(0.0)
         self.endpoint = cohort.evaluate(options.endpoint)

@@ -33,7 +33,8 @@ class Designer:
     """Made before the models are fitted, so that an impossible trial is refused at once."""
 
     def __init__(self, options: Trial, cohort: Cohort, pilot: Pilot, seed: int) -> None:
-        self.options, self.cohort, self.pilot, self.seed = options, cohort, pilot, seed
+        self.options, self.cohort = options, cohort
+        self.pilot, self.seed = pilot, seed
         self.candidates = Candidates(options, cohort, pilot, seed)
         self.trial, self.notes = self.candidates.design, self.candidates.notes
         for analysis in (self.trial.analysis, options.simulation.analysis):

@@ -132,7 +132,8 @@ class ScoreSample(Sample):
         prognosis: Floats | None = None,
         fresh: FreshBaseline | None = None,
     ) -> None:
-        self.design, self.sign, self.ageing, self.fresh = design, sign, ageing, fresh
+        self.design, self.sign = design, sign
+        self.ageing, self.fresh = ageing, fresh
         rows = scores.rows_at(design)
         self.observed = sign * pick(scores.value, rows)
         self.y = _on_schedule(scores, rows, design, prognosis, seed)

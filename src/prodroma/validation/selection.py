@@ -117,7 +117,8 @@ def _forward(
             if ends[predictor] - starts[predictor] > 1:
                 promises[k] = np.inf
         is_separated = loss == LOGISTIC and misfit < SEPARATED
-        best, best_aic, best_fit, gained = -1, np.inf, (misfit, coefficients, linear), -1.0
+        best, best_aic = -1, np.inf
+        best_fit, gained = (misfit, coefficients, linear), -1.0
         for _ in range(waiting.size):
             k = promises.argmax()
             if gained >= 0.0 and (is_separated or (is_rough and LEEWAY * promises[k] < gained)):

@@ -71,7 +71,8 @@ def _generalise(
                 wider, worse = wider + weight[i] * is_freed, worse + wrong[i] * is_freed
             rate = pessimistic_errors(wider, worse) / wider
             if rate <= best_rate:
-                best, best_rate, best_covered, best_errors = k, rate, wider, worse
+                best, best_rate = k, rate
+                best_covered, best_errors = wider, worse
         if best < 0:
             break
         column = int(path[best, 0])

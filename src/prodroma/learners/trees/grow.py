@@ -185,7 +185,8 @@ def grow(
         n_rows += mass[row, 0] > 0.0
         weight += mass[row, 0]
         total += mass[row, 1]
-    links[0, PARENT], links[0, DEPTH], links[0, START], links[0, END] = LEAF, 0, 0, n_rows
+    links[0, PARENT], links[0, DEPTH] = LEAF, 0
+    links[0, START], links[0, END] = 0, n_rows
     links[0, QUERY_START], links[0, QUERY_END] = 0, n_queries
     measures[0, WEIGHT], measures[0, TOTAL], streams[0] = weight, total, stream
 

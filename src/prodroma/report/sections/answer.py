@@ -12,8 +12,8 @@ from prodroma.report.sections.base import (
     metric,
     side_by_side,
 )
-from prodroma.report.sections.follow_up import follow_up_finding
-from prodroma.report.sections.kinds import learner_title, section_of
+from prodroma.report.sections.follow_up import follow_up
+from prodroma.report.sections.kinds import SECTIONS, learner_title
 from prodroma.report.sections.trial_words import trial_answer
 from prodroma.study.results import Analysis, Results
 from prodroma.validation.metrics.catalogue import METRICS
@@ -29,7 +29,7 @@ def _opening(results: Results, analysis: Analysis) -> str:
         source = f"{len(names)} predictors"
     who = f"{analysis.n:,} people"
     if analysis.events is not None and analysis.n:
-        verb = section_of(analysis.task).events_verb
+        verb = SECTIONS[analysis.task].events_verb
         who += f", of whom {analysis.events:,} ({analysis.events / analysis.n:.0%}) {verb}"
     if results.kind == "validation":
         return f"The model, which uses {source}, was tested on {who}."
@@ -54,7 +54,7 @@ def _dropout(analysis: Analysis) -> list[str]:
         f"The figures are weighted to allow for {' and for '.join(allowed_for) or 'dropout'}; "
         f"unweighted, {headline.label} is {unweighted}."
     )
-    return [" ".join([*sentences, *section_of(analysis.task).once_weighted(analysis)])]
+    return [" ".join([*sentences, *SECTIONS[analysis.task].once_weighted(analysis)])]
 
 
 def _fully_measured(analysis: Analysis) -> list[str]:
@@ -104,14 +104,14 @@ def answer(results: Results, analysis: Analysis) -> list[str]:
     """Paragraphs; the first holds the finding."""
     if analysis.is_recalibrated:
         return [_recalibration(results, analysis)]
-    section = section_of(analysis.task)
+    section = SECTIONS[analysis.task]
     headline, *more = section.finding(results, analysis)
     finding = [_opening(results, analysis), headline]
     if not _beats_chance(analysis):
         finding.append(
             "The interval includes chance, so these data do not show that the model works."
         )
-    finding += [*more, *_fully_measured(analysis), *follow_up_finding(analysis)]
+    finding += [*more, *_fully_measured(analysis), *(plain for plain, _ in follow_up(analysis))]
     paragraphs = [" ".join(finding), *sites.finding(analysis)]
     paragraphs += [*trial_answer(analysis), *_dropout(analysis)]
     if _beats_chance(analysis):
@@ -122,7 +122,7 @@ def answer(results: Results, analysis: Analysis) -> list[str]:
 
 
 def _key_figures(analysis: Analysis) -> KeyFigures:
-    section = section_of(analysis.task)
+    section = SECTIONS[analysis.task]
     figures = section.key_figures(analysis)
     shown = [METRICS[key] for key in section.key_metrics if key in figures]
     return KeyFigures([(each.label, each.format, figures[each.key]) for each in shown])
@@ -136,7 +136,7 @@ def _in_full(results: Results, analysis: Analysis, with_tiles: bool) -> Iterator
     if with_tiles:
         yield _key_figures(analysis)
     if not analysis.is_recalibrated:
-        yield from section_of(analysis.task).definition(analysis)
+        yield from SECTIONS[analysis.task].definition(analysis)
     yield from answer(results, analysis)
 
 

@@ -1,5 +1,7 @@
 """Which visit decides an outcome, and what becomes of those who have none."""
 
+from collections.abc import Iterator
+
 from prodroma.study.results import Analysis
 
 
@@ -8,34 +10,25 @@ def competing_event(analysis: Analysis) -> str:
     return "death" if is_death else f"death or the like ({analysis.death})"
 
 
-def follow_up_finding(analysis: Analysis) -> list[str]:
+def follow_up(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    """Each sentence in plain words, and as a paper's methods have it."""
     if not analysis.window:
-        return []
-    earliest, latest = analysis.window
-    sentences = [f"The outcome is from a visit {earliest:g} to {latest:g} years after baseline."]
+        return
+    visit = "a visit {:g} to {:g} years after baseline.".format(*analysis.window)
+    yield f"The outcome is from {visit}", f"It was assessed at {visit}"
     if analysis.interval_censored:
-        sentences.append("Someone with no visit then counts as worse if already seen to be.")
-    if analysis.competing_events and analysis.interval_censored:
-        sentences.append(
-            f"Those to whom {competing_event(analysis)} came first count as not worse."
-        )
-    elif analysis.competing_events:
-        sentences.append("Those who died before it are set aside, so the figures are of survivors.")
-    return sentences
-
-
-def follow_up_methods(analysis: Analysis) -> list[str]:
-    if not analysis.window:
-        return []
-    earliest, latest = analysis.window
-    sentences = [f"It was assessed at a visit {earliest:g} to {latest:g} years after baseline."]
-    if analysis.interval_censored:
-        sentences.append(
+        yield (
+            "Someone with no visit then counts as worse if already seen to be.",
             "Participants with no visit in that window were counted as having worsened if an "
-            "earlier visit showed it."
+            "earlier visit showed it.",
         )
     if analysis.competing_events and analysis.interval_censored:
-        sentences.append(f"We treated {competing_event(analysis)} as a competing risk.")
+        yield (
+            f"Those to whom {competing_event(analysis)} came first count as not worse.",
+            f"We treated {competing_event(analysis)} as a competing risk.",
+        )
     elif analysis.competing_events:
-        sentences.append("Participants who died before it were excluded.")
-    return sentences
+        yield (
+            "Those who died before it are set aside, so the figures are of survivors.",
+            "Participants who died before it were excluded.",
+        )

@@ -14,7 +14,7 @@ from prodroma.report.sections.continuous import Continuous
 from prodroma.report.sections.survival import Survival
 from prodroma.study.results import Analysis
 
-SECTIONS: dict[str | None, OutcomeSection[Any]] = {
+SECTIONS: dict[str, OutcomeSection[Any]] = {
     "binary": Binary(),
     "number": Continuous(),
     "survival": Survival(),
@@ -23,18 +23,12 @@ SECTIONS: dict[str | None, OutcomeSection[Any]] = {
 }
 
 
-def section_of(task: str | None) -> OutcomeSection[Any]:
-    if task not in SECTIONS:
-        raise NotImplementedError(f"No section of the report shows outcomes of the kind {task!r}.")
-    return SECTIONS[task]
-
-
 def by_kind(shown: Shown[Analysis]) -> Iterator[tuple[OutcomeSection[Any], Shown[Analysis]]]:
-    groups: dict[str | None, list[Analysis]] = {}
+    groups: dict[str, list[Analysis]] = {}
     for analysis in shown.analyses:
         groups.setdefault(analysis.task, []).append(analysis)
     for task, analyses in groups.items():
-        yield section_of(task), Shown(shown.results, analyses)
+        yield SECTIONS[task], Shown(shown.results, analyses)
 
 
 def learner_title(name: str, kind: OutcomeKind) -> str:

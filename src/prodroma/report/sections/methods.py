@@ -15,9 +15,9 @@ from prodroma.report.sections.base import (
     own_titles,
     side_by_side,
 )
-from prodroma.report.sections.follow_up import follow_up_methods
+from prodroma.report.sections.follow_up import follow_up
 from prodroma.report.sections.forecast import forecast_methods
-from prodroma.report.sections.kinds import learner_title, section_of
+from prodroma.report.sections.kinds import SECTIONS, learner_title
 from prodroma.report.sections.participants import exclusions
 from prodroma.study.results import Analysis, Results
 from prodroma.validation.schemes.catalogue import SCHEMES
@@ -41,7 +41,7 @@ def _outcome(results: Results, analysis: Analysis) -> Iterator[str]:
     expression = analysis.outcome_expression or analysis.outcome
     words = "amyloid status" if expression == "amyloid" else outcome_words(expression)
     yield f"The outcome was {words}."
-    yield from follow_up_methods(analysis)
+    yield from (formal for _, formal in follow_up(analysis))
     if analysis.positive_class not in (None, expression):
         yield f"The positive class was defined as: {analysis.positive_class}."
     if results.amyloid_window and "amyloid" in f"{expression} {analysis.flow}":
@@ -180,7 +180,7 @@ def _validation(results: Results, analysis: Analysis) -> Iterator[str]:
 
 
 def _measures(results: Results, analysis: Analysis) -> Iterator[str]:
-    yield from section_of(analysis.task).methods(results, analysis)
+    yield from SECTIONS[analysis.task].methods(results, analysis)
     if (inflation := analysis.method.get("inflation")) and not analysis.pooled:
         yield (
             f"Variances were multiplied by {inflation}, an empirical factor for the dependence "
@@ -247,7 +247,7 @@ def _items(
     results: Results, analysis: Analysis, beside: Sequence[Analysis]
 ) -> dict[tuple[str, str], list[str]]:
     is_study = results.kind == "study"
-    section = section_of(analysis.task)
+    section = SECTIONS[analysis.task]
     headline = analysis.kind.headline
     sources = listing(each.name for each in results.inputs)
     excluded = listing(step.reason for step in exclusions(analysis))

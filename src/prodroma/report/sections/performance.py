@@ -9,7 +9,7 @@ from prodroma.report.blocks import Block, Figure, Table
 from prodroma.report.blocks.marks import Canvas, interval_rows, rows_size
 from prodroma.report.sections import added_value
 from prodroma.report.sections.base import Shown, metric_columns, numbered
-from prodroma.report.sections.kinds import by_kind, section_of
+from prodroma.report.sections.kinds import SECTIONS, by_kind
 from prodroma.study.results import Analysis, Results
 from prodroma.validation.metrics.base import Metric, Performance
 from prodroma.validation.metrics.catalogue import METRICS
@@ -50,7 +50,7 @@ def _of_one(analysis: Analysis) -> Table:
     if measured := analysis.fully_measured:
         beside[f"Fully measured ({measured.n:,} people)"] = measured.performance
     table = metrics_table("Performance", analysis.performance, beside)
-    return replace(table, caption=section_of(analysis.task).performance_caption(analysis))
+    return replace(table, caption=SECTIONS[analysis.task].performance_caption(analysis))
 
 
 def _of_several(shown: Shown[Analysis]) -> Iterator[Table]:
