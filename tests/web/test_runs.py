@@ -3,6 +3,7 @@
 import html
 import re
 import shutil
+import tomllib
 
 import numpy as np
 import pytest
@@ -251,6 +252,14 @@ def test_a_question_is_kept_as_it_was_left_even_if_it_was_refused(app, tmp_path)
     restarted = opened(tmp_path)
     assert 'value="seven"' in restarted.get(f"{study}/design").text
     assert 'value="26.5"' in restarted.get(f"{study}/accuracy").text
+
+
+def test_a_table_is_named_as_its_owner_knows_it_in_the_form_and_the_study_file(app):
+    study = upload(app, clinic(), "A&B.csv")
+    app.post(f"{study}/settings", data={"at_baseline": "A&B.csv", "settings": ""})
+    app.post(f"{study}/design", data=AMYLOID)
+    stated = tomllib.loads(app.get(f"{study}/runs/1/study.toml").text)
+    assert stated["at_baseline"] == [stated["data"]] == ["A&B.csv"]
 
 
 def test_a_rule_on_an_unknown_measure_asks_which_side_is_positive(app):

@@ -23,6 +23,10 @@ Kind = Literal["study", "accuracy", "validation"]
 _ANY_RESULTS: TypeAdapter[Results | AccuracyResults] = TypeAdapter(Results | AccuracyResults)
 
 
+def _listed(texts: str | list[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else texts
+
+
 def now() -> datetime:
     return datetime.now().astimezone()
 
@@ -117,9 +121,13 @@ class KeptRun:
         self.finished()
         if self.record.kind != "study":
             raise HTTPException(404, "Only a run that fits a model has a study file.")
-        names = self.names
+        names, stated = self.names, read_toml(self.output / STUDY)
+        if "at_baseline" in stated:
+            stored = (Path(each).name for each in _listed(stated["data"]))
+            own = dict(zip(stored, names, strict=True))
+            stated["at_baseline"] = [own.get(name, name) for name in _listed(stated["at_baseline"])]
         return to_toml(
-            read_toml(self.output / STUDY) | {"data": names if len(names) > 1 else names[0]},
+            stated | {"data": names if len(names) > 1 else names[0]},
             [
                 f"Put this beside {', '.join(names)}, then: prodroma run {STUDY} -o results",
                 *self.remarks(),

@@ -139,7 +139,10 @@ def _refuse_unapplied(study: Study, rule: dict[str, Any]) -> None:
 def set_reading(request: Request, study: NamedStudy, form: Fields) -> Response:
     before = study.choices
     kept = {key: value for key, value in before.reading.items() if key not in FILES}
-    stated = {"reading": kept | file_options_of(form), "settings": form.get("settings", "")}
+    options, stored = file_options_of(form), dict(zip(study.names, before.files, strict=True))
+    if "at_baseline" in options:
+        options["at_baseline"] = [stored.get(name, name) for name in options["at_baseline"]]
+    stated = {"reading": kept | options, "settings": form.get("settings", "")}
     study.choices = before.model_copy(update=stated)
     try:
         study.headers()
