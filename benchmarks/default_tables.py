@@ -1,6 +1,6 @@
 """The tables on which the default model is compared: real ones, and simulated ones of known form.
 
-The default is tuned on one half, and the other is reported. A cohort's outcomes share a half.
+The default is tuned on one half, and the other is reported. A table's outcomes share a half.
 """
 
 import subprocess
