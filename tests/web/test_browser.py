@@ -118,7 +118,6 @@ def read_the_cohort(page, file):
     press(page, "Use it: Gender", "link")
     enter(page, "Codes, if it has any", "1 = male, 2 = female")
     go(page, "Apply")
-    enter(page, "Measure", "CSF A")
     enter(page, "Cut-off", "800")
     go(page, "Set the rule")
     expect(page.get_by_role("img", name="Histogram of CSF")).to_be_visible()

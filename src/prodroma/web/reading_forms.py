@@ -64,6 +64,8 @@ class ReadingForms:
         if "cutoff" in form:
             return form
         rule: dict[str, Any] = self.study.choices.reading.get("amyloid", {})
+        if not rule and self.spreads and self.spreads[0].source.cutoff is None:
+            return {"source": self.spreads[0].source.measure}
         cutoff = rule.get("cutoff", "")
         return rule | {"cutoff": cutoff if isinstance(cutoff, str) else f"{cutoff:.12g}"}
 

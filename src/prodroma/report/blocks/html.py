@@ -121,7 +121,7 @@ def page(document: Document, svg_of: SvgOf) -> str:
         f"<style>\n{style}</style>\n</head>\n<body>\n<main>",
         _text("h1", document.title),
         _blocks(document.preface, svg_of),
-        '<section class="answer" aria-label="The answer">',
+        '<section class="answer" aria-label="The answer"><h2>The answer</h2>',
         _blocks(document.answer, svg_of),
         "</section>",
         _contents(document),

@@ -8,8 +8,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
 from prodroma.errors import ProdromaError
-from prodroma.report.sections import accuracy
+from prodroma.report.sections import accuracy, added_value
 from prodroma.report.sections.answer import all_notes, answer
+from prodroma.report.sections.base import side_by_side
 from prodroma.study.held_out import Finished, compare_runs
 from prodroma.study.request import STUDY
 from prodroma.study.results import Results
@@ -76,6 +77,13 @@ def runs(
     )
 
 
+def _compared(results: Results) -> list[str]:
+    """What the report opens with, where sets of predictors were compared."""
+    models = side_by_side(results)[0]
+    blocks = added_value.finding(results, models, with_tiles=False) if len(models) > 1 else ()
+    return [each for each in blocks if isinstance(each, str)]
+
+
 def _findings(run: KeptRun) -> dict[str, Any]:
     results = run.finished()
     if not isinstance(results, Results):
@@ -85,7 +93,7 @@ def _findings(run: KeptRun) -> dict[str, Any]:
     whole = [each for each in results.done if each.is_whole]
     return {
         "results": results,
-        "paragraphs": answer(results, results.main),
+        "paragraphs": [*_compared(results), *answer(results, results.main)],
         "cautions": [*overlap_warning(results), *results.main.cautions],
         "notes": all_notes(results),
         "analyses": [(titles[each.name], each) for each in whole],
