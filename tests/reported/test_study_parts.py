@@ -232,3 +232,14 @@ def test_a_usual_subgroup_needs_two_groups_and_a_stated_one_does_not():
     for text, people, sizes in (("sex", 1, [20, 20]), ("sex", 2, []), ("ward", 2, [20])):
         rows = evaluation._subgroups(cohort, text, outcome, HELD, np.arange(N) % people == 0)
         assert [row.n for row in rows] == sizes
+
+
+@pytest.mark.parametrize(
+    ("best", "keys"), [("blend", '["glm", "gam"] and average = true.'), ("gam", '["gam"].')]
+)
+def test_a_model_that_is_more_than_coefficients_names_the_best_that_is_not(best, keys):
+    priors = {"glm": 1, "gam": 1, "boost": 0}
+    learners = [SimpleNamespace(name=name, blend_prior=prior) for name, prior in priors.items()]
+    choice = SimpleNamespace(gain=SimpleNamespace(learner=best, loss=0.1, its_loss=0.2))
+    (note,) = stability.gain_notes(SimpleNamespace(learners=learners, tune_for="auc"), choice)
+    assert "was 0.1, against 0.2" in note and note.endswith(f"set learners = {keys}")

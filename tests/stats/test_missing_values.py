@@ -260,3 +260,23 @@ def test_the_present_value_is_on_offer_once_in_place_of_the_furthest():
     table[0] = 0
     make_compatible(table.copy(), gaps, np.arange(2), log_likelihood, np.random.default_rng(0))
     assert [own[-1] for own in offers[2:]] == table[1, [100, 150]].tolist()
+
+
+@pytest.mark.parametrize("kind", ["measure", "few values", "two columns"])
+def test_a_measure_borrows_its_neighbours_residuals_and_others_their_values(kind):
+    age, offers = np.arange(200.0), []
+    marker = 3 * age + (-1) ** age if kind != "few values" else age // 10
+    table = np.array([age, marker, -marker][: 3 if kind == "two columns" else 2])
+    gaps = np.zeros(table.shape, bool)
+    gaps[1:, 150] = True
+
+    def log_likelihood(x, people):
+        offers.extend(x[1])
+        return np.zeros(people.size)
+
+    owners = np.array([0, 1, 1][: len(table)])
+    make_compatible(table, gaps, owners, log_likelihood, np.random.default_rng(0))
+    if kind == "measure":
+        assert_allclose(np.abs(np.array(offers) - 450), 1, atol=0.3)
+    else:
+        assert np.isin(offers, marker).all()

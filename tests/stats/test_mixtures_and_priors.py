@@ -208,3 +208,10 @@ def test_em_that_collapses_or_runs_out_of_steps_has_no_likelihood(interpret):
     assert climb(values, 1e-9) == climb(apart, -1) == -np.inf
     # The tolerance is for each person.
     assert np.isfinite(climb(apart, 0.2))
+
+
+def test_with_more_terms_than_people_the_posteriors_covariance_is_still_the_inverse():
+    rng = np.random.default_rng(0)
+    root, diagonal = rng.normal(size=(7, 3)), rng.uniform(0.3, 3, 7)
+    product = posterior._inverse(root, diagonal) @ (root @ root.T + np.diag(diagonal))
+    assert_allclose(product, np.eye(7), atol=1e-12)
