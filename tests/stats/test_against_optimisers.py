@@ -98,6 +98,14 @@ def test_forward_order_adds_the_predictor_of_least_aic(seed):
     assert forward_order(sample, predictor_of, is_rough=True)[0].tolist() == entered
 
 
+def test_forward_order_goes_on_past_separation():
+    x = np.random.default_rng(0).normal(size=(6, 40))
+    x[3] += np.sign(x[3])
+    order, aics = forward_order(Sample(x, (x[3] > 0) * 1.0, np.ones(40)), np.arange(6))
+    assert order[0] == 3 and sorted(order) == list(range(6))
+    assert aics == pytest.approx(2 * np.arange(2, 8), abs=0.1)
+
+
 def test_near_copies_of_a_predictor_are_not_taken_for_separation():
     for seed in range(20):
         rng = np.random.default_rng(seed)

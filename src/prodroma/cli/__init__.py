@@ -35,7 +35,8 @@ def _plainly(error: BaseException) -> str | None:
 
 def main() -> None:
     # Searching the libraries' objects for garbage, as they load and again at exit, frees nothing.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
+    gc.callbacks.append(lambda phase, details: gc.set_threshold(100_000))
     atexit.register(gc.freeze)
     # An old console cannot show Aβ42; a question mark is better than a crash.
     for stream in (sys.stdout, sys.stderr):

@@ -43,9 +43,9 @@ def to_csv(frame: pd.DataFrame, separator: str = ",", decimal: str = ".") -> byt
         return b'"'.join(pieces)
 
     heading = written(table.slice(0, 0), include_header=True).removesuffix(b"\n")
+    slices = [table.slice(at, ROWS_AT_ONCE) for at in range(0, len(table), ROWS_AT_ONCE)]
     with ThreadPoolExecutor() as pool:
-        slices = (table.slice(at, ROWS_AT_ONCE) for at in range(0, len(table), ROWS_AT_ONCE))
-        body = list(pool.map(written, slices))
+        body = list((pool.map if len(slices) > 1 else map)(written, slices))
     if all(re.fullmatch(r"\w+", header) for header in headers):
         heading = separator.join(headers).encode()
     # Excel reads anything but ASCII wrongly without this mark.

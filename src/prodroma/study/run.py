@@ -1,14 +1,13 @@
 """Running a study: plan its analyses, fit every fold, then score and explain."""
 
 import hashlib
+import io
 import pickle
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 from itertools import compress
 from typing import Any
-
-import joblib
 
 from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.describe import Description
@@ -34,8 +33,11 @@ from prodroma.workers.pool import Task, Workers
 
 
 def _digest(arguments: tuple[Any, ...]) -> str:
-    """Of numbers and arrays, for which joblib's own pickler is slow."""
-    return hashlib.sha1(pickle.dumps(arguments, 4)).hexdigest()
+    pickler = pickle.Pickler(pickled := io.BytesIO(), 4)
+    # Equal values then give equal bytes, whether or not they are one object.
+    pickler.fast = True
+    pickler.dump(arguments)
+    return hashlib.sha1(pickled.getbuffer()).hexdigest()
 
 
 def _tasks(study: Study, plan: PlannedAnalysis, job: Job) -> list[Task]:
@@ -43,7 +45,7 @@ def _tasks(study: Study, plan: PlannedAnalysis, job: Job) -> list[Task]:
     procedure, data = plan.procedure, job.data
     folds = fold_arguments(procedure, data, job.splits, study.seed, stability.sets_to_swap(job))
     # Repeats can be added to a killed run: a fold's key holds its own people, not the whole split.
-    shared = joblib.hash((procedure, replace(data), versions()), "sha1")
+    shared = _digest((procedure, replace(data), versions()))
     calls: list[tuple[Any, tuple[Any, ...]]] = [(train, (procedure, data, study.seed))]
     calls += [(validate_fold, arguments) for arguments in folds]
     calls += published.calls(procedure, data, folds, study.seed) if study.as_published else []

@@ -113,15 +113,19 @@ def _forward(
     for place in range(order.size):
         waiting = order[place:]
         promises = _promises(design[:size], y, weight, loss, linear, x, starts[waiting])
+        if loss == LOGISTIC and misfit < SEPARATED:
+            for rank, predictor in enumerate(_by_promise(waiting, promises), place):
+                size += ends[predictor] - starts[predictor]
+                order[rank], aics[rank] = predictor, misfit + 2 * size
+            break
         for k, predictor in enumerate(waiting):
             if ends[predictor] - starts[predictor] > 1:
                 promises[k] = np.inf
-        is_separated = loss == LOGISTIC and misfit < SEPARATED
         best, best_aic = -1, np.inf
         best_fit, gained = (misfit, coefficients, linear), -1.0
         for _ in range(waiting.size):
             k = promises.argmax()
-            if gained >= 0.0 and (is_separated or (is_rough and LEEWAY * promises[k] < gained)):
+            if is_rough and LEEWAY * promises[k] < gained:
                 break
             promises[k] = -1.0
             end = _put(x[starts[waiting[k]] : ends[waiting[k]]], design, size)
@@ -138,6 +142,16 @@ def _forward(
         aics[place] = best_aic
         misfit, coefficients, linear = best_fit
     return order, aics
+
+
+@kernel
+def _by_promise(predictors: Ints, promises: Floats) -> Ints:
+    """The most promising first. Numba's own sort takes seconds to compile."""
+    ranked = predictors.copy()
+    for rank in range(ranked.size):
+        k = promises.argmax()
+        ranked[rank], promises[k] = predictors[k], -1.0
+    return ranked
 
 
 @kernel

@@ -13,8 +13,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import joblib
-import psutil
 from pydantic import TypeAdapter, ValidationError
 from threadpoolctl import ThreadpoolController
 
@@ -59,6 +57,8 @@ def _end_with(parent: int) -> None:
     """The workers of a killed run would otherwise stay, and hold its data in memory."""
 
     def watch() -> None:
+        import psutil
+
         with suppress(psutil.NoSuchProcess):
             psutil.Process(parent).wait()
         os._exit(1)
@@ -74,6 +74,8 @@ def _perform_for(parent: int, index: int, task: Task) -> tuple[int, Any]:
 
 
 def _in_processes(waiting: deque[tuple[int, Task]], jobs: int) -> Iterator[tuple[int, Any]]:
+    import joblib
+
     parallel = joblib.Parallel(jobs, return_as="generator_unordered", max_nbytes=None)
     try:
         yield from parallel(joblib.delayed(_perform_for)(os.getpid(), *entry) for entry in waiting)
@@ -84,14 +86,23 @@ def _in_processes(waiting: deque[tuple[int, Task]], jobs: int) -> Iterator[tuple
         ) from error
 
 
-def _locally(waiting: deque[tuple[int, Task]], jobs: int) -> Iterator[tuple[int, Any]]:
+@cache
+def _cores() -> int:
+    """Only long work needs joblib, which is slow to load."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def _locally(waiting: deque[tuple[int, Task]], jobs: int | None) -> Iterator[tuple[int, Any]]:
     # The first task also compiles the kernels that the workers will then load.
     if waiting:
         yield perform(*waiting.popleft())
     started, done = time.perf_counter(), 0
     while waiting:
         spent = time.perf_counter() - started
-        if jobs > 1 and spent > TIMED_FOR and spent / max(done, 1) * len(waiting) > WORTH_WORKERS:
+        is_long = spent > TIMED_FOR and spent / max(done, 1) * len(waiting) > WORTH_WORKERS
+        if is_long and (jobs := jobs or _cores()) > 1:
             yield from _in_processes(waiting, jobs)
             return
         yield perform(*waiting.popleft())
@@ -144,6 +155,8 @@ class Workers:
         self, doing: str, function: Callable[[Any], Any], over: Sequence[Any]
     ) -> list[Any]:
         """For work on large shared arrays that releases the interpreter. It is not journalled."""
+        import joblib
+
         parallel = joblib.Parallel(self.jobs or -1, "threading", return_as="generator")
         due = parallel(map(joblib.delayed(function), over))
         with _threads().limit(limits=1):
@@ -163,4 +176,4 @@ class Workers:
             from prodroma.workers.cluster import on_cluster
 
             return on_cluster(self.scheduler, perform, waiting)
-        return _locally(waiting, self.jobs or joblib.cpu_count())
+        return _locally(waiting, self.jobs)

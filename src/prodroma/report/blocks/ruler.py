@@ -5,11 +5,13 @@ time that a figure takes.
 """
 
 from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axis import Axis, Tick, XAxis
 from matplotlib.backend_bases import RendererBase
+from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 # In points, between the ticks' labels and the axis's name.
@@ -38,11 +40,11 @@ class Ruler(Artist):
                     found.append((made(1)[0], place, label))
         return found
 
-    def _placed(self, ticks: list[tuple[Tick, float, str]]) -> Iterator[Tick]:
+    def _labels(self, ticks: list[tuple[Tick, float, str]]) -> Iterator[Text]:
         for tick, place, label in ticks:
-            tick.update_position(place)
+            (tick.label1.set_x if self.is_across else tick.label1.set_y)(place)
             tick.label1.set_text(label)
-            yield tick
+            yield tick.label1
 
     def _name_beyond(self, ticks: list[tuple[Tick, float, str]], renderer: RendererBase) -> Bbox:
         """Puts the name outside the labels, and returns the room that they and the plot take."""
@@ -55,7 +57,7 @@ class Ruler(Artist):
             return len(lines) if self.is_across else 0, max(widths, default=0)
 
         outermost = [*labelled[:1], *labelled[-1:], *sorted(labelled, key=size)[-1:]]
-        boxes = [tick.label1.get_window_extent(renderer) for tick in self._placed(outermost)]
+        boxes = [label.get_window_extent(renderer) for label in self._labels(outermost)]
         room = Bbox.union([plot, *boxes])
         if self.is_across:
             axis.set_label_coords(0.5, (room.y0 - GAP - plot.y0) / plot.height)
@@ -80,7 +82,11 @@ class Ruler(Artist):
     def draw(self, renderer: RendererBase) -> None:
         ticks = self._ticks()
         self._name_beyond(ticks, renderer)
-        for artist in self._placed(ticks):
-            artist.draw(renderer)
+        for tick, alike in groupby(ticks, key=lambda each: each[0]):
+            along = np.array([place for _, place, _ in alike])
+            tick.tick1line.set_data((along, 0 * along) if self.is_across else (0 * along, along))
+            tick.tick1line.draw(renderer)
+        for label in self._labels(ticks):
+            label.draw(renderer)
         self.axis.label.draw(renderer)
         self.axis.offsetText.draw(renderer)

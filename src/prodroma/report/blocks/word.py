@@ -8,8 +8,8 @@ import io
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from html import escape
 from typing import Any, assert_never
-from xml.sax.saxutils import escape
 
 import docx
 from docx.enum.style import WD_STYLE_TYPE
@@ -53,6 +53,10 @@ def _legal(text: str) -> str:
     return _NOT_XML.sub(" ", text)
 
 
+def _xml(text: str) -> str:
+    return escape(_legal(text), quote=False)
+
+
 def _widths(rows: Sequence[Sequence[str]]) -> tuple[list[int], bool]:
     """Each column's width in twentieths of a point, and whether the table needs smaller type.
 
@@ -79,7 +83,7 @@ def _cell(text: str, layout: str, style: str, is_bold: bool, keeps_with_next: bo
     bold = "<w:rPr><w:b/></w:rPr>" if is_bold else ""
     return (
         f'<w:tc><w:tcPr>{layout}</w:tcPr><w:p><w:pPr><w:pStyle w:val="{style}"/>{keep}</w:pPr>'
-        f'<w:r>{bold}<w:t xml:space="preserve">{escape(_legal(text))}</w:t></w:r></w:p></w:tc>'
+        f'<w:r>{bold}<w:t xml:space="preserve">{_xml(text)}</w:t></w:r></w:p></w:tc>'
     )
 
 
