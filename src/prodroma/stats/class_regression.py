@@ -294,12 +294,15 @@ class ClassRegression:
         (shrunk,) = self.path(np.array([1 / (PRIOR_SD**2 * self.total_weight)]), 0.0)
         return ClassFit(self._as_unpenalised(shrunk), None, True)
 
+    def _is_crowded(self) -> bool:
+        """Many slopes often separate the classes, which a ridge shows sooner than plain steps."""
+        return 2 * len(self.x) * (self.n_classes - 1) > self.y.size
+
     def fit(self, with_covariance: bool = True) -> ClassFit:
         if len(self.x) >= self.y.size:
             return self._shrunk()
         shrunk = None
-        # So many slopes often separate the classes, which a ridge shows sooner than plain steps.
-        if not self.ordered and 2 * len(self.x) * (self.n_classes - 1) > self.y.size:
+        if self._is_crowded():
             shrunk = self._shrunk()
             if ((shrunk.coefficients @ with_intercept(self.x)).argmax(axis=0) == self.y).all():
                 return shrunk
@@ -318,6 +321,9 @@ class OrderedRegression(ClassRegression):
 
     def _with_slopes(self, penalised: bool) -> range:
         return range(1)
+
+    def _is_crowded(self) -> bool:
+        return False
 
     def _as_unpenalised(self, coefficients: Floats) -> Floats:
         return coefficients

@@ -1,6 +1,7 @@
 """What acting on a probability gains and costs, over a fixed grid of cut-offs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -53,19 +54,19 @@ class Recruitment:
 
 
 def recruitment(
-    cutoff: float,
-    sensitivity: float,
-    false_positive_rate: float,
+    cutoff: Any,
+    sensitivity: Any,
+    false_positive_rate: Any,
     prevalence: float,
     *,
     enrol: int,
     scan_cost: float,
     prescreen_cost: float,
 ) -> Recruitment:
-    """A cut-off of 0 is the design without prescreening, which pays for none."""
+    """Of numbers or arrays. A cut-off of 0 means no prescreening, and pays for none."""
     approached = enrol / (prevalence * sensitivity)
     negative_scans = approached * (1 - prevalence) * false_positive_rate
-    prescreened = approached if cutoff > 0 else 0.0
+    prescreened = approached * (cutoff > 0)
     scans = enrol + negative_scans
     return Recruitment(
         cutoff, prescreened, scans, negative_scans, scans * scan_cost + prescreened * prescreen_cost
@@ -80,9 +81,8 @@ def cheapest_cutoff(positive: Flags, probability: Floats, weight: Floats, price:
     if positive.all() or not positive.any():
         return 0.0
     sensitivity, false_rate = called_shares(positive, probability, weight, GRID)
-    prevalence = np.average(positive, weights=weight)
+    prevalence = float(np.average(positive, weights=weight))
     usable = (GRID == 0) | (sensitivity * positive.sum() >= LEAST_PASSING)
-    found = prevalence * sensitivity[usable]
-    false = (1 - prevalence) * false_rate[usable]
-    cost = (found + false + price * (GRID[usable] > 0)) / found
+    rates = GRID[usable], sensitivity[usable], false_rate[usable]
+    cost: Any = recruitment(*rates, prevalence, enrol=1, scan_cost=1, prescreen_cost=price).cost
     return float(GRID[usable][np.argmax(cost <= (1 + NEARLY_CHEAPEST) * cost.min())])
