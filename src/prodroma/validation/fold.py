@@ -159,8 +159,8 @@ class Fold:
         return self._views[index]
 
     def standardise(self, x: Floats) -> Floats:
-        """Of further people, from their predictors as measured."""
-        return self.scaling.apply(self.preparation.apply(x, compiled=True), np.arange(x.shape[1]))
+        """Of further people, from their predictors with any gaps filled."""
+        return self.scaling.apply(self.preparation.expansion.apply(x), np.arange(x.shape[1]))
 
     def forget_views(self) -> None:
         self._views.clear()

@@ -196,8 +196,8 @@ class Preparation:
     def fill(self, x: Floats, compiled: bool = False) -> Floats:
         return self.imputer.fill(x, compiled) if self.imputer else x
 
-    def apply(self, x: Floats, compiled: bool = False) -> Floats:
-        return self.expansion.apply(self.fill(x, compiled))
+    def apply(self, x: Floats) -> Floats:
+        return self.expansion.apply(self.fill(x))
 
     def prepared(self, data: Dataset) -> Dataset:
         if not (self.imputer or data.terms or self.expansion.size):
