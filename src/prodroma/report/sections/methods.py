@@ -71,10 +71,16 @@ def _missing(results: Results, analysis: Analysis) -> Iterator[str]:
             "Missing values were imputed for prediction by regression on the other predictors, "
             f"without the outcome, from a multivariate normal model fitted to {where}."
         )
+        if results.kind == "study":
+            yield (
+                "A regression's predictions were averaged over the conditional distribution of "
+                "missing values, and its fit was weighted where imputation would otherwise have "
+                "attenuated the coefficients."
+            )
     if analysis.imputations:
         yield (
             f"Coefficients were pooled by Rubin's rules over {analysis.imputations} imputations by "
-            "chained equations, with predictive mean matching on all predictors and the outcome."
+            "chained equations, with predictive mean matching on the predictors and the outcome."
         )
     if analysis.fully_measured:
         yield "Performance was also estimated in participants with no missing predictor."
