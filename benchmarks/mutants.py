@@ -38,7 +38,7 @@ NAMED = [
         "z_test(one - other,",
         "z_test(other - one,",
     ),
-    ("RMSE without its root", "validation/metrics/numbers.py", "*np.sqrt([", "*np.array(["),
+    ("RMSE without its root", "validation/metrics/numbers.py", "variance, 2)", "variance, 1)"),
     (
         "log loss maximised",
         "validation/metrics/probabilities.py",

@@ -221,13 +221,14 @@ def number(rows, factor):
     if "stratum" not in rows:
         assert np.isclose(1 - unexplained, metrics.r2_score(*given, sample_weight=rows.weight))
     at_chance = (2 / len(once(rows))) ** 2 if factor > 1 else 0
-    squared = normal(*mean(rows, error**2, factor), 0)
+    mse, its_variance = mean(rows, error**2, factor)
+    logarithm = normal(np.log(mse), its_variance / mse**2)
     return {
         "r2": normal(1 - unexplained, variance + at_chance, highest=1),
         "rmse": estimate(
             metrics.root_mean_squared_error(*given, sample_weight=rows.weight),
-            squared["low"] ** 0.5,
-            squared["high"] ** 0.5,
+            np.exp(logarithm["low"] / 2),
+            np.exp(logarithm["high"] / 2),
         ),
         "mae": normal(*mean(rows, error.abs(), factor), 0),
     }

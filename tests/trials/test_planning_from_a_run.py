@@ -13,6 +13,7 @@ from prodroma.report.sections.trial_words import protocol_paragraph, trial_answe
 from prodroma.stats.estimate import Estimate
 from prodroma.trials import funnel_search, words
 from prodroma.trials.assumptions import Assumptions
+from prodroma.trials.course import DesignError
 from prodroma.trials.designer import Designer
 from prodroma.trials.options import Trial
 from prodroma.trials.planner import Planner
@@ -299,3 +300,58 @@ def test_the_planner_gives_each_size_for_its_own_people():
     slow = prodroma.plan(capacities={"visits": 100})
     assert "would take" in slow.notes[0] and "would take" not in plan.notes[0]
     assert "70% have amyloid" in plan.answer and "amyloid" not in prodroma.plan(prevalence=1).answer
+
+
+def test_the_sentences_on_looks_and_simulations_give_their_figures(plain):
+    found = prodroma.power(difference=1, sd=4, visits=[0, 2], looks=[0.4, 0.7], futility="pocock")
+    first, second, last = found.interim.looks
+    (text,) = words.properties(found)
+    assert "at 40%, 70% of the information" in text
+    assert f"below {first.efficacy_p:.3g}, {second.efficacy_p:.3g}, and succeeds" in text
+    assert f"if it is below {last.efficacy_p:.3g}." in text
+    assert f"enrols {np.ceil(found.interim.expected_per_arm):.0f} controls" in text
+    assert "2,000 trials resampled" in words.simulation(plain.simulation)[0]
+    assert "1.5 times the formula's" in words.simulation(plain.simulation)[1]
+    assert len(words.simulation(plain.simulation.model_copy(update={"inflation": 1}))) == 1
+
+
+def test_a_funnel_follows_the_cohorts_amyloid_negative_people_and_everyones_factor(monkeypatch):
+    searches = []
+
+    def search(self):
+        searches.append(self)
+        raise DesignError("")
+
+    monkeypatch.setattr(funnel_search.FunnelSearch, "search", search)
+    trial = designed(funnel=FUNNEL, endpoint="falling", ageing=-0.1)
+    (found,) = searches
+    assert found.inflation == 1.2 and trial.figures["ageing_slope"] == -0.1
+    assert found.others.change[-1] == pytest.approx((SCORE[:, 2] - SCORE[:, 0])[~AMYLOID].mean())
+
+
+def test_the_planners_correlation_gives_the_gain_of_the_funnels_own_selection(screened):
+    start, funnel = RunStart(screened, True), screened.funnel
+    sizes = [start._formula(start.opening, share, 1) for share in (1, funnel.best.selected)]
+    plain, best = (d.per_arm_unrounded * d.purity**2 for d in (funnel.no_screening, funnel.best))
+    assert sizes[0] / sizes[1] == pytest.approx(plain / best, rel=1e-3)
+
+
+def test_the_sizes_beside_a_runs_keep_the_designs_power(plain):
+    plan = planned(plain)
+    assert (plan.trial.power, plan.unselected_size.power) == pytest.approx((0.8, 0.8))
+    assert plan.cheapest.cost <= plan.funnel.cost
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"mean_change": 3},
+        {"sd": 2},
+        {"dropout": 0.1, "dropout_hazard_ratio": 2, "simulation": {"trials": 0}},
+        {"dropout": 0.1, "dropout_hazard_ratio": 2, "simulation": {"analysis": "mmrm"}},
+    ],
+    ids=str,
+)
+def test_a_trial_that_cannot_be_sized_as_stated_is_refused(keys):
+    with pytest.raises(prodroma.ProdromaError, match=r"go together|by simulating"):
+        designed(**keys)

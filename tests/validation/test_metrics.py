@@ -319,10 +319,11 @@ def test_r2_and_its_difference_are_within_strata_and_by_the_delta_method(factor)
 
 
 @pytest.mark.parametrize("factor", [1.7, 900])
-def test_rmse_has_the_roots_of_its_squares_limits(factor):
+def test_rmse_has_its_limits_on_the_log_scale(factor):
     value, variance = mean((RISK - LATENT) ** 2) * [1, factor]
     found = numbers.RMSE.measured(held_out(LATENT, factor=factor))
-    assert_measured(found, normal(value, variance, 0) ** 0.5, variance * (0.5 / value**0.5) ** 2)
+    limits = np.exp(normal(np.log(value), variance / value**2) / 2)
+    assert_measured(found, limits, variance * (0.5 / value**0.5) ** 2)
     assert_measured(numbers.RMSE.measured(held_out(Y, np.array([Y, Y]))), [0, 0, 0], 0)
 
 

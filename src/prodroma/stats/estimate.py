@@ -66,6 +66,12 @@ def risk_interval(risk: float, variance: float) -> Estimate:
     return Estimate.of(risk, -math.expm1(-hazard / factor), -math.expm1(-hazard * factor))
 
 
+def root_interval(mean: float, variance: float, power: int) -> Estimate:
+    """The root of a mean of errors to this power. Those are skewed, so it is on the log scale."""
+    factor = math.exp(min(Z95 * math.sqrt(variance) / mean, 30)) if mean else 1.0
+    return Estimate.of(*(each ** (1 / power) for each in (mean, mean / factor, mean * factor)))
+
+
 def share_interval(share: float, n: float) -> Estimate:
     """Wilson's score interval."""
     pull = Z95**2 / n

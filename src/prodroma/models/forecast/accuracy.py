@@ -9,7 +9,7 @@ from prodroma.arrays import Flags, Floats, Ints
 from prodroma.config import Strict
 from prodroma.models.forecast.distribution import Distribution
 from prodroma.stats.calibration import log_odds
-from prodroma.stats.estimate import Z95, Estimate, share_interval
+from prodroma.stats.estimate import Estimate, root_interval, share_interval
 from prodroma.stats.logistic import fit_logistic
 from prodroma.stats.onsets import Onsets
 from prodroma.stats.roc import placements
@@ -59,13 +59,6 @@ def _mean(person: Ints, values: Floats, weight: Floats) -> tuple[float, float]:
     return mean, clustered_variance(person, share * (values - mean))
 
 
-def _power_mean(person: Ints, errors: Floats, weight: Floats, power: int) -> Estimate:
-    """Errors are skewed, so the interval is on the log scale."""
-    mean, variance = _mean(person, np.abs(errors) ** power, weight)
-    factor = np.exp(Z95 * np.sqrt(variance) / mean) if mean else 1.0
-    return Estimate.of(*(mean * np.array([1, 1 / factor, factor])) ** (1 / power))
-
-
 def _share(person: Ints, holds: Flags, weight: Floats) -> Estimate:
     """Wilson's interval, for as many independent scores as would vary that much."""
     share, variance = _mean(person, holds * 1.0, weight)
@@ -82,8 +75,8 @@ def points_of(found: Distribution) -> Floats:
 def errors_of(points: Floats, scores: Floats, person: Ints, weight: Floats) -> Errors:
     mean, median, low, high = points
     return Errors(
-        rmse=_power_mean(person, mean - scores, weight, 2),
-        mae=_power_mean(person, median - scores, weight, 1),
+        rmse=root_interval(*_mean(person, (mean - scores) ** 2, weight), 2),
+        mae=root_interval(*_mean(person, np.abs(median - scores), weight), 1),
         coverage=_share(person, (low <= scores) & (scores <= high), weight),
         # It varies with the fit, which the people's own scatter cannot show.
         width=Estimate.of(np.average(high - low, weights=weight)),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from prodroma.arrays import Floats
-from prodroma.stats.estimate import Estimate
+from prodroma.stats.estimate import Estimate, root_interval
 from prodroma.validation.metrics.base import Judged, Measured, Metric, mean_of, z_test
 from prodroma.validation.out_of_fold import OutOfFold
 
@@ -49,9 +49,7 @@ def _r2_difference(first: OutOfFold, second: OutOfFold) -> tuple[Estimate, float
 
 def _rmse(held: OutOfFold) -> Measured:
     mean, variance = mean_of(_squares(held), held)
-    squared = Estimate.normal(mean, variance, lowest=0)
-    root = Estimate.of(*np.sqrt([mean, squared.low or 0, squared.high or 0]))
-    return Measured(root, variance / (4 * mean) if mean else 0.0)
+    return Measured(root_interval(mean, variance, 2), variance / (4 * mean) if mean else 0.0)
 
 
 def _squared_error(predicted: Floats, judged: Judged) -> Floats:
