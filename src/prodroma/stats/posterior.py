@@ -44,7 +44,8 @@ def logistic_posterior(
     """
     weight = weight * weight.sum() / (weight @ weight)
     coefficients, prior_variance = np.zeros(len(standard) + 1), TYPICAL_SLOPE**2
-    has_gaps, filled, noise = np.isnan(standard).any(), standard, np.zeros(y.size)
+    has_gaps, filled = np.isnan(standard).any(), standard
+    noise: Floats = np.zeros(y.size)
     for _ in range(MOST_STEPS):
         if has_gaps:
             filled, noise = expected_values(standard, covariance, coefficients[1:])

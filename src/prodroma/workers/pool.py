@@ -102,8 +102,8 @@ def _locally(waiting: deque[tuple[int, Task]], jobs: int | None) -> Iterator[tup
     while waiting:
         spent = time.perf_counter() - started
         is_long = spent > TIMED_FOR and spent / max(done, 1) * len(waiting) > WORTH_WORKERS
-        if is_long and (jobs := jobs or _cores()) > 1:
-            yield from _in_processes(waiting, jobs)
+        if is_long and (count := jobs or _cores()) > 1:
+            yield from _in_processes(waiting, count)
             return
         yield perform(*waiting.popleft())
         done += 1
