@@ -205,6 +205,7 @@ def test_the_planner_starts_from_a_runs_funnel_and_says_what_it_is_about(app, fo
         ({"course": "change", "mean_change": "2", "sd": "3"}, {"mean_change": 2, "sd": 3}),
         ({"course": "event", "event_risk": "30"}, {"event_risk": 0.3}),
         ({"earlier_visits": "0, 0.5, 1"}, {"earlier_visits": [0, 0.5, 1]}),
+        ({"selected": "60"}, {"selected": 0.6}),
         ({"pilot": "200", "looks": "50"}, {"pilot": 200, "looks": [0.5]}),
     ],
 )

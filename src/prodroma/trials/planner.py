@@ -43,7 +43,6 @@ class StatedPlan(Found):
     per_arm: int = Field(description="Controls to enrol, allowing for those without amyloid.")
     total: int
     trial: Power = Field(description="As planned, with its looks, assurance and other analyses.")
-    unselected_size: Power = Field(description="As planned, but without selection by prognosis.")
     funnel: ScreeningDesign
     no_screening: ScreeningDesign
     visits: tuple[float, ...]
@@ -68,6 +67,7 @@ class StatedPlan(Found):
 
 class TrialPlan(StatedPlan):
     size: Power = Field(description="Of those selected, if all had amyloid.")
+    unselected_size: Power = Field(description="As planned, but without selection by prognosis.")
     cheapest: ScreeningDesign
     fastest: ScreeningDesign
 
@@ -195,7 +195,8 @@ class Planner:
         effect = formula.effect / math.sqrt(controls / formula.controls)
         return described(self.stated, formula.course, self._timed, controls, effect, share)
 
-    def _with_analyses(self, power: Power, share: float, purity: float) -> Power:
+    def _with_analyses(self, share: float, purity: float) -> Power:
+        power = self._power(share, purity)
         formula = self._formula(share, purity)
         inflation = power.per_arm_unrounded / formula.controls
         sizes = sizes_by_analysis(self.stated, formula.course, self.design, inflation)
@@ -226,7 +227,6 @@ class Planner:
             per_arm=trial.per_arm,
             total=trial.total,
             trial=trial.model_copy(update={"simulation": self.simulation}),
-            unselected_size=self._power(1.0, chosen.purity) if chosen.selected < 1 else trial,
             funnel=chosen,
             no_screening=self._inflated(plain) if plain else self._modelled(self._own, PLAIN),
             visits=self.design.visits,
@@ -239,12 +239,12 @@ class Planner:
     def with_alternatives(self) -> TrialPlan:
         """Also the size by every other analysis, and the cheapest and the fastest designs."""
         plan, share, purity = self.as_stated, self.chosen.selected, self.chosen.purity
-        trial = self._with_analyses(self._power(share, purity), share, purity)
+        trial = self._with_analyses(share, purity)
         found = dict.fromkeys(("trial", "size", "unselected_size"), trial)
         if purity < 1:
-            found["size"] = self._with_analyses(self._power(share, 1.0), share, 1.0)
+            found["size"] = self._with_analyses(share, 1.0)
         if share < 1:
-            found["unselected_size"] = self._with_analyses(plan.unselected_size, 1.0, purity)
+            found["unselected_size"] = self._with_analyses(1.0, purity)
         found["trial"] = trial.model_copy(update={"simulation": self.simulation})
         return TrialPlan.model_validate(dict(plan) | found | self._best())
 
