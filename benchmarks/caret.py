@@ -1,5 +1,7 @@
 """Speed and accuracy beside R's caret: the same outer and inner folds, grids and tree counts.
 
+Our inner folds stop asking a forest's trees once a vote is all but sure.
+
     python benchmarks/caret.py [--splits N] [--ours-only]
 
 Needs Rscript with caret and its twelve methods that Debian has, and the shared reference tables.
