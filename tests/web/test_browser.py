@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import prodroma
 
-from browsing import PATIENCE, check, enter, go, new_page, press, tab_to, tick, unfold
+from browsing import PATIENCE, PHONE, check, enter, go, new_page, press, tab_to, tick, unfold
 from serving import serving
 from support import clinic
 
@@ -116,7 +116,7 @@ def read_the_cohort(page, file):
     page.get_by_label("Drop in").set_input_files(file)
     go(page, "Upload")
     press(page, "Use it: Gender", "link")
-    enter(page, "Codes, if it has any", "1 = male, 2 = female")
+    enter(page, "Codes", "1 = male, 2 = female")
     go(page, "Apply")
     enter(page, "Cut-off", "800")
     go(page, "Set the rule")
@@ -235,7 +235,7 @@ def test_the_link_works_from_the_private_file_that_opens_it(browser, server, tmp
     """The browser takes that for a visit from another site."""
     opener = tmp_path / "open.html"
     opener.write_text(f'<meta http-equiv="refresh" content="0;url={server.link}">')
-    with browser.new_context() as context:
+    with browser.new_context(viewport=PHONE) as context:
         page = context.new_page()
         page.goto(opener.as_uri())
         expect(page.get_by_role("heading", name="How likely is brain amyloid?")).to_be_visible()

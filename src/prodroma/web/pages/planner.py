@@ -67,6 +67,12 @@ def _field(name: str, text: str, problem: Problem | None) -> str:
     return _drawn_field(name, "", problem).replace('value=""', f'value="{escape(text)}"')
 
 
+@lru_cache(maxsize=64)
+def _fields(typed: tuple[tuple[str, str], ...], problem: Problem | None) -> Markup:
+    """A change leaves most groups of fields as they were."""
+    return Markup("".join(_field(name, text, problem) for name, text in typed))
+
+
 @dataclass(frozen=True)
 class Start:
     """The analysis of a run that a design starts from."""
@@ -172,7 +178,7 @@ def _side_by_side(this: Design, other: Design) -> list[tuple[str, str, str]]:
 
 
 def _page(request: Request, site: Site, template: str) -> Response:
-    query = request.query_params
+    query = dict(request.query_params.multi_items())
     design, beside = Design(site, query), query.get("beside", "")
     saved = site.kept.designs() if beside or template == "planner.html" else {}
     context: dict[str, Any] = {}
@@ -188,8 +194,8 @@ def _page(request: Request, site: Site, template: str) -> Response:
         context["error"] = problem_of("The saved design's run has been deleted.", {"": BESIDE})
 
     def entered(names: str) -> Markup:
-        problem = context.get("error")
-        return Markup("".join(_field(name, design.form[name], problem) for name in names.split()))
+        typed = tuple((name, design.form[name]) for name in names.split())
+        return _fields(typed, context.get("error"))
 
     return page(
         request,
