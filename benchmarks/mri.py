@@ -1,8 +1,9 @@
 """Accuracy and speed of the MRI pipeline on public scans.
 
 python benchmarks/mri.py dice     crops, beside ANTs (ANTS_PYTHON names a Python with antspyx)
-python benchmarks/mri.py heads    whole heads: leave-one-out Dice, CPU time and memory
+python benchmarks/mri.py heads    whole heads: held-out Dice, CPU time and memory
 python benchmarks/mri.py manual   whole brains with manual labels: Dice, repeat scans, atrophy
+python benchmarks/mri.py centiles people held out of IXI, and from other scanners; head size
 python benchmarks/mri.py speed    CPU time beside another release (OTHER_SOURCE names its src)
 python benchmarks/mri.py builds   the same with both open sets in full, which takes 15 minutes
 python benchmarks/mri.py grades   simulated disease in real crops, and shuffled groups
@@ -22,7 +23,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from scipy import ndimage
+from scipy import ndimage, stats
 from sklearn.metrics import roc_auc_score
 
 import prodroma
@@ -90,11 +91,17 @@ def crops(work):
         print("\nTimes as fast as ANTs:", ", ".join(f"{seconds / each:.0f}" for each in times))
 
 
-def ixi_library(work):
-    if not (folder := work / "ixi-library").exists():
+def ixi_labels(name):
+    return IXI / "dlmuse" / name.replace(".nii", "_DLMUSE.nii")
+
+
+def ixi_library(work, without=()):
+    scans = [scan for scan in sorted((IXI / "t1").iterdir()) if scan not in without]
+    if not (folder := work / f"ixi-library-{len(scans)}").exists():
         people = pd.read_csv(IXI / "participants.csv").assign(group="CN")
+        labels = [ixi_labels(scan.name) for scan in scans]
         seconds, _ = cpu_seconds(
-            lambda: prodroma.mri_library(IXI / "t1", IXI / "dlmuse", folder, people=people, **QUIET)
+            lambda: prodroma.mri_library(scans, labels, folder, people=people, **QUIET)
         )
         print(f"The IXI library took {seconds:.0f} CPU s.")
     return folder
@@ -152,7 +159,8 @@ def simulated_atrophy(work, libraries):
 def manual(work):
     scans, labels, _ = brains("train")
     libraries = {"manual": work / "manual-library", "IXI": ixi_library(work)}
-    prodroma.mri_library(scans, labels, libraries["manual"], **QUIET)
+    if not libraries["manual"].exists():
+        prodroma.mri_library(scans, labels, libraries["manual"], **QUIET)
     one = prodroma.mri_library(scans[0], labels[0], work / "one-library", **QUIET)
     scans, labels, people = brains("test")
     # The repeat scans were days apart. Called a year apart, their rate is their difference.
@@ -175,6 +183,8 @@ def manual(work):
             str(table["hippocampal_atrophy_se"].max()),
         )
         print("Entorhinal repeat rates:", table["entorhinal_atrophy"].dropna().values)
+        print("Dice of each:", np.round(dices, 3))
+        print(table.filter(regex="^age$|_centile$").dropna())
     simulated_atrophy(work, libraries | {"one": one})
 
 
@@ -192,21 +202,53 @@ def speed(work, libraries=("nine",)):
             print_row(name, library, *map(float, printed.split()))
 
 
-def heads(work):
-    library, people = ixi_library(work), IXI / "participants.csv"
-    batch = prodroma.mri_grade(library, IXI / "t1", work / "ixi", people=people, **QUIET)
-    print(batch.table["scan_status"].value_counts().to_dict())
+def held_out(work):
+    """A library of 30 people from IXI, and its table for the other 10."""
+    scans, people = sorted((IXI / "t1").iterdir())[3::4], IXI / "participants.csv"
+    library = ixi_library(work, without=scans)
+    return library, prodroma.mri_grade(library, scans, work / "ixi", people=people, **QUIET).table
+
+
+def centiles(work):
+    library, table = held_out(work)
+    # DLMUSE labels the fluid round the brain too, so its map fills the skull.
+    masks = [8 * np.count_nonzero(voxels(ixi_labels(name))) for name in table["scan"]]
     print(
-        "Centiles, 10% to 90%:",
-        batch.table["hippocampus_centile"].quantile([0.1, 0.25, 0.5, 0.75, 0.9]).values,
+        "Intracranial volume over the mask's:", (table["icv"] / masks).agg(["mean", "std"]).values
     )
+    tables = {"IXI, held out": table}
+    stripped = SHARED / "data" / "stripped-t1"
+    young, _, theirs = brains("train")
+    listed = pd.read_csv(stripped / "participants.tsv", sep="\t")
+    others = {
+        "OASIS, aged 19 to 34": (young, theirs),
+        "ds002748, aged 32 and 44": (
+            sorted(stripped.glob("*.nii.gz")),
+            pd.DataFrame({"id": listed["participant_id"], "sex": listed["gender"]}),
+        ),
+    }
+    for name, (scans, people) in others.items():
+        # They are younger than any control, and so are compared with the youngest.
+        folder, people = work / name.split(",")[0], people.assign(age=52)
+        tables[name] = prodroma.mri_grade(library, scans, folder, people=people, **QUIET).table
+    print_heading("People", "Structure", "Mean z", "SD", "Centiles")
+    for name, table in tables.items():
+        for column in table.filter(regex="_centile$"):
+            found = np.sort(table[column].dropna().to_numpy(float))
+            z = stats.norm.ppf(found.clip(0.05, 99.95) / 100)
+            print_row(name, column, z.mean(), z.std(ddof=1), str(found.round().tolist()))
+
+
+def heads(work):
+    library, table = held_out(work)
+    print(table["scan_status"].value_counts().to_dict())
     rows = []
-    for name in batch.table["scan"]:
-        truth = voxels(IXI / "dlmuse" / name.replace(".nii", "_DLMUSE.nii"))
+    for name in table["scan"]:
+        truth = voxels(ixi_labels(name))
         labels, brain = (voxels(work / "ixi" / kind / name) for kind in ("labels", "brain"))
         by_value = [dice(labels == value, truth == value) for value in (48, 47, 117, 116)]
         rows.append([dice(brain > 0, truth > 0), np.mean(by_value[:2]), np.mean(by_value[2:])])
-    print_heading("Leave-one-out Dice", "Brain", "Hippocampus", "Entorhinal")
+    print_heading("Held-out Dice", "Brain", "Hippocampus", "Entorhinal")
     print_row("Mean", *np.mean(rows, axis=0))
     print_row("Lowest", *np.min(rows, axis=0))
 
@@ -286,5 +328,6 @@ def grades(work):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         parts = {"dice": crops, "heads": heads, "manual": manual, "speed": speed, "grades": grades}
+        parts["centiles"] = centiles
         parts["builds"] = lambda work: speed(work, ("miccai2012", "ixi-2mm"))
         parts[sys.argv[1]](Path(sys.argv[2] if sys.argv[2:] else folder))

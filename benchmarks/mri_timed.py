@@ -11,9 +11,10 @@ import prodroma
 
 data, name, work = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3])
 QUIET = {"jobs": 1, "progress": False}
-if name == "ixi-2mm":
-    scans, labels = sorted((data / name / "t1").iterdir()), data / name / "dlmuse"
-    new = scans[:4]
+if name.startswith("ixi"):
+    count = 10 if name == "ixi-ten" else 40
+    scans, labels = (sorted((data / "ixi-2mm" / kind).iterdir()) for kind in ("t1", "dlmuse"))
+    scans, labels, new = scans[:count], labels[:count], scans[-4:]
 else:
     count, name = 9 if name == "nine" else 15, "miccai2012"
     people = pd.read_csv(data / name / "people.csv").groupby("split")["scan"].agg(list)

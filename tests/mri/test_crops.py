@@ -41,7 +41,7 @@ def test_new_people_are_segmented_and_graded(crops, tmp_path, cli):
         inside, grades = voxels(found.get_filename()) > 0, voxels(tmp_path / "grades" / row.scan)
         assert np.allclose(found.affine, nib.load(scans / row.scan).affine)
         assert dice(inside, voxels(crops / "new" / "labels" / row.scan) > 0) > 0.85
-        assert row.hippocampus_volume == pytest.approx(inside.sum() * 1.25**3, abs=1)
+        assert row.hippocampus_volume == pytest.approx(inside.sum() * 1.25**3, rel=0.03)
         assert grades[inside].mean() == pytest.approx(row.hippocampal_grade, abs=0.05)
         assert not grades[~inside].any()
 
@@ -266,6 +266,7 @@ def test_a_wide_horn_is_not_hippocampus(crops, tmp_path):
     scan = save(tmp_path / "atrophic.nii", data, image.affine)
     prodroma.mri_grade(library, scan, tmp_path / "out", **ALONE)
     found = voxels(tmp_path / "out" / "labels" / scan.name) > 0
+    assert found[inside & ~left].mean() < 0.1
     # Voxels at the edge are part tissue, so only those near the fluid's 0.3 must all be left out.
     assert data[found].min() > 0.35 * np.median(data[left])
     assert found.sum() == pytest.approx(left.sum(), rel=0.1) and dice(found, left) > 0.8

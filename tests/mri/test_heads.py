@@ -1,6 +1,7 @@
 """Whole heads: formats, sides, brain masks and what is refused."""
 
 import json
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -9,9 +10,13 @@ import pytest
 from scipy import ndimage
 
 import prodroma
+from prodroma.files import write_file
+from prodroma.mri.library.stored import open_library, read_index
 from prodroma.mri.simulator import standard_head
 from prodroma.mri.step1_read.images import read_image
 from prodroma.mri.step1_read.sources import find_images
+from prodroma.mri.step2_align.head import prepare_head
+from prodroma.mri.step3_segment.network import Field, Network
 
 from scans import ALONE, dice, reoriented, save, voxels, write_dicom, write_frames
 from support import open_cohort
@@ -21,6 +26,10 @@ pytestmark = pytest.mark.xdist_group("heads")
 
 NAME = "sim101.nii.gz"
 SMALLER = np.diag([0.95, 0.95, 0.95, 1])
+
+
+def opened(folder):
+    return open_library(folder, read_index(folder).checksum)
 
 
 @pytest.fixture(scope="module")
@@ -155,3 +164,32 @@ def test_frames_are_put_in_their_places(tmp_path):
         assert np.allclose(volume.affine[:3], [[1, 0, 0, -13], [0, 1, 0, -11], [0, 0, 2, 5]])
     with pytest.raises(prodroma.ProdromaError, match="unevenly spaced"):
         read_image(find_images(write_frames(tmp_path / "gap", data, [0, *range(2, 10)]))[0])
+
+
+def test_a_scanner_with_brighter_fluid_gives_the_same_lobe(heads):
+    """Air stays dark, so an offset in the head is not removed with the image's darkest value."""
+    (source,) = find_images(heads / "new" / "images")
+    image, template = read_image(source), opened(heads / "library").template
+    data = image.volume.data
+    brain = voxels(heads / "new" / "labels" / NAME) > 0
+    brighter = data + 0.25 * np.median(data[brain]) * ndimage.binary_closing(brain, iterations=4)
+    contrasts = []
+    for each in (data, brighter):
+        lobe = prepare_head(replace(image, volume=image.volume.holding(each)), template).lobes
+        grey, white = np.percentile(lobe["left"].data, [50, 95])
+        contrasts.append(grey / white)
+    assert contrasts[1] == pytest.approx(contrasts[0], abs=0.025)
+
+
+def test_a_library_keeps_its_network_and_an_older_one_its_scale(heads, tmp_path):
+    library, rng = opened(heads / "library"), np.random.default_rng(0)
+    left, image = library.regions["left"], library.regions["left"].reference
+    arrays = (rng.normal(0, 0.03, shape).astype("f4") for shape in ((4, 432, 16), (5, 16)))
+    left = replace(left, networks={"left_hippocampus": Network(Field(left.outline), *arrays)})
+    older = library.index.model_copy(update={"format": 2})
+    for name, content in replace(library, index=older, regions={"left": left}).files().items():
+        write_file(tmp_path / name, content)
+    kept = opened(tmp_path)
+    assert library.template.from_fluid and not kept.template.from_fluid
+    found = kept.regions["right"].networks["right_hippocampus"](image, True)
+    assert np.array_equal(found, left.networks["left_hippocampus"](image, True))

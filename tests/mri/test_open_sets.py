@@ -5,11 +5,17 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from prodroma.mri.library import open_sets
+from prodroma.mri.library.stored import Member
 from prodroma.mri.simulator import simulated_files
+from prodroma.mri.step1_read.people import Person
+from prodroma.mri.step4_measure import table
+from prodroma.mri.step4_measure.scan import Measures
+from prodroma.mri.structures import anatomy
 
 from support import SHARED, needs_shared
 
@@ -38,7 +44,7 @@ def server(tmp_path, monkeypatch):
         served.asked, served.fault = [], None
         address = f"http://127.0.0.1:{served.server_port}"
         digests = {name: hashlib.sha256(file).hexdigest() for name, file in served.files.items()}
-        changes = {"files": digests, "labels": "_seg.nii.gz", "address": address}
+        changes = {"files": digests, "labels": "_seg.nii.gz", "people": None, "address": address}
         small = {"ixi": SHIPPED["ixi"].model_copy(update=changes)}
         monkeypatch.setattr(open_sets, "open_sets", lambda: small)
         monkeypatch.setenv("PRODROMA_MRI_MIRROR", address)
@@ -84,7 +90,21 @@ def test_the_digests_are_those_of_the_published_files(name, folder):
         assert hashlib.sha256(found[file.split("/")[-1]].read_bytes()).hexdigest() == digest
 
 
-def test_no_open_set_gives_the_ages_that_centiles_need():
-    assert all(
-        list(each.controls()) == ["scan", "group"] for each in open_sets.open_sets().values()
-    )
+@pytest.mark.parametrize("is_open", [True, False])
+def test_an_open_set_gives_centiles_of_the_hippocampus_alone(is_open):
+    rng, structures = np.random.default_rng(0), list(anatomy()["schemes"]["MUSE"])
+    controls = [
+        Member(
+            scan=scan.name if is_open else f"own{i}.nii",
+            person=Person(id=str(i), age=50 + i / 2),
+            fingerprint="",
+            spacing=1,
+            labelled=True,
+            measured=dict(zip(structures, rng.normal(3000, 300, 4), strict=True)),
+        )
+        for i, scan in enumerate(SHIPPED["ixi"].scans)
+    ]
+    measures = Measures(volumes=dict.fromkeys(structures, 3000), spacing=1)
+    columns = table._volume_columns(Person(id="new", age=60), measures, controls)
+    assert 30 < columns["hippocampus_centile"] < 70 and columns["entorhinal"] == 6000
+    assert ("entorhinal_centile" in columns) != is_open

@@ -95,7 +95,7 @@ def test_the_corrector_learns_a_real_error_and_nothing_from_noise():
 
     for is_noise, expected in ((False, 1.0), (True, 0.5)):
         corrector = correction.train(
-            [correction.example(*scan(is_noise), 3) for _ in range(3)], True
+            [correction.example(*scan(is_noise), 8000) for _ in range(3)], True
         )
         *new, truth = scan(is_noise)
         assert ((corrector(*new) > 0.5) == truth).mean() == pytest.approx(expected, abs=0.06)

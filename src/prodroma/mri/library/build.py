@@ -143,7 +143,7 @@ class LibraryBuilder:
         def builder(sides: list[Side]) -> RegionBuilder:
             members, kept = [each[0] for each in taken], [each[1] for each in taken]
             preset = preset_of(self.preset, members)
-            return RegionBuilder(sides, structures, members, kept, preset, self.workers.on_threads)
+            return RegionBuilder(sides, structures, members, kept, preset, self.workers)
 
         grids: list[Grid] = []
         placed: dict[tuple[Side, str], Placed] = {}

@@ -24,8 +24,9 @@ class OpenSet(Strict):
     megabytes: int
     licence: str
     address: str
-    # What the paths of the label maps end in.
+    # What the paths of the label maps end in; and the table of ages and sexes.
     labels: str
+    people: str | None = None
     files: dict[str, str]
 
     @property
@@ -52,14 +53,16 @@ class OpenSet(Strict):
 
     @property
     def scans(self) -> list[Path]:
-        return [self.path(name) for name in self.files if not name.endswith(self.labels)]
+        images = (name for name in self.files if name != self.people)
+        return [self.path(name) for name in images if not name.endswith(self.labels)]
 
     @property
     def label_maps(self) -> list[Path]:
         return [self.path(name) for name in self.files if name.endswith(self.labels)]
 
     def controls(self) -> pd.DataFrame:
-        """Without ages, and so without centiles: those do not carry over to another scanner."""
+        if self.people:
+            return pd.read_csv(self.path(self.people)).assign(group="CN")
         return pd.DataFrame({"scan": [scan.name for scan in self.scans], "group": "CN"})
 
     def lacking(self) -> list[str]:
@@ -103,6 +106,11 @@ class OpenSet(Strict):
 def open_sets() -> dict[str, OpenSet]:
     stated = tomllib.loads((files("prodroma.mri.library") / "open_sets.toml").read_text("utf-8"))
     return {name: OpenSet(name=name, **each) for name, each in stated.items()}
+
+
+def are_of_an_open_set(scans: set[str]) -> bool:
+    """By their file names."""
+    return any(scans <= {Path(name).name for name in each.files} for each in open_sets().values())
 
 
 def open_set(name: str) -> OpenSet:

@@ -1,18 +1,27 @@
 """A library's regions from its scans: align the labelled, place all, spread labels, learn."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from prodroma.arrays import Flags, Floats
 from prodroma.errors import ScanError
 from prodroma.mri.library.member_cache import Kept
-from prodroma.mri.library.stored import Member, scans_of, templates_of
+from prodroma.mri.library.stored import Member, is_coarse, scans_of, templates_of
 from prodroma.mri.sampling import CUBIC
-from prodroma.mri.step3_segment import correction
-from prodroma.mri.step3_segment.labels import PackedVotes, Templates, score, segment, votes
+from prodroma.mri.step3_segment import correction, training
+from prodroma.mri.step3_segment.labels import (
+    PackedVotes,
+    Templates,
+    find_pose,
+    firm,
+    in_pose,
+    score,
+    segment,
+    shares_in_pose,
+    votes,
+)
 from prodroma.mri.step3_segment.patches import FULL
 from prodroma.mri.step3_segment.presets import Preset
 from prodroma.mri.step3_segment.region import (
@@ -25,9 +34,8 @@ from prodroma.mri.step3_segment.region import (
 )
 from prodroma.mri.structures import KINDS, Side, Structure
 from prodroma.mri.volumes import Grid, Volume, shift, upright_grid
+from prodroma.workers.pool import Workers
 
-# Maps a function over numbers, saying what it is doing.
-Each = Callable[[str, Callable[[int], Any], Sequence[int]], list[Any]]
 # Room round the structures for patches and their search, in mm.
 MARGIN = 10
 # More labelled scans than this add nothing to the mean shape.
@@ -37,6 +45,10 @@ MOST_TRAINED_ON = 200
 
 def _bytes(values: Floats) -> np.ndarray:
     return values.clip(0, FULL).round().astype(np.uint8)
+
+
+def _has_network(structure: Structure) -> bool:
+    return structure.kind == "hippocampus" and structure.side != "crop"
 
 
 @dataclass
@@ -51,9 +63,9 @@ class RegionBuilder:
     members: list[Member]
     kept: list[Kept]
     preset: Preset
-    each: Each
-    # By row and structure: the votes found while learning, so that they are found once.
-    _votes: dict[tuple[int, str], PackedVotes] = field(default_factory=dict)
+    workers: Workers
+    # By row and structure: the votes found while learning, and their pose, to be found only once.
+    _votes: dict[tuple[int, str], tuple[PackedVotes, Floats | None]] = field(default_factory=dict)
 
     @property
     def structures(self) -> list[Structure]:
@@ -160,36 +172,53 @@ class RegionBuilder:
             except ScanError as error:
                 return str(error)
 
-        return first.grid, self.each("Placing", place, range(len(self._rows)))
+        return first.grid, self.workers.on_threads("Placing", place, range(len(self._rows)))
 
     def _learn(self, region: Region, labelled: list[int]) -> Region:
         """`region` holds the labelled rows only."""
         people = {self._rows[i].person.id for i in labelled}
         if not self.preset.refined or len(people) < correction.LEAST_PEOPLE:
             return region
-        rows, correctors = range(0, len(labelled), len(labelled) // MOST_TRAINED_ON + 1), {}
+        rows = range(0, len(labelled), len(labelled) // MOST_TRAINED_ON + 1)
+        most = correction.MOST_EXAMPLES if region.is_crop else correction.MOST_FROM_HEADS
+        correctors, networks = {}, {}
         for structure in self.structures:
+            lesson = partial(self._lesson, region, structure, labelled, most // len(rows))
+            errors, examples = zip(*self.workers.on_threads("Learning", lesson, rows), strict=True)
+            correctors[structure.name] = correction.train(errors, region.is_crop)
+            if _has_network(structure):
+                # Labels in coarse voxels have less to teach.
+                steps = training.STEPS // 2 if is_coarse(self.members) else training.STEPS
+                with self.workers.phase("Training a network"):
+                    networks[structure.name] = training.train(examples, steps)
+        return replace(region, correctors=correctors, networks=networks)
 
-            def example(row: int, structure: Structure = structure) -> tuple[Floats, Floats]:
-                stored = region.images[row].astype(np.float32)
-                others = Templates(~self._own(labelled[row])[labelled], np.zeros(len(labelled)))
-                found = votes(
-                    region.with_usual_contrast(stored), region, structure, others, self.preset
-                )
-                self._votes[labelled[row], structure.name] = found.packed()
-                truth = region.labels[structure.name][row].sum(axis=-1) / FULL
-                image = region.with_usual_contrast(stored, may_lower=True)
-                return correction.example(image, found.shares, found.prior, truth, len(rows))
-
-            examples = self.each("Learning", example, rows)
-            correctors[structure.name] = correction.train(examples, region.is_crop)
-        return replace(region, correctors=correctors)
+    def _lesson(
+        self, region: Region, structure: Structure, labelled: list[int], count: int, row: int
+    ) -> tuple[tuple[Floats, Floats], training.Example]:
+        """A labelled row, segmented without its person: for the corrector, and for a network."""
+        image = region.with_usual_contrast(region.images[row].astype(np.float32))
+        truth = region.labels[structure.name][row].sum(axis=-1) / FULL
+        others = Templates(~self._own(labelled[row])[labelled], np.zeros(len(labelled)))
+        pose = None
+        if _has_network(structure):
+            pose = find_pose(image, region, structure, others, self.preset)
+            image, truth = in_pose(image, pose), shares_in_pose(truth, pose)
+        found = votes(image, region, structure, others, self.preset)
+        self._votes[labelled[row], structure.name] = found.packed(), pose
+        is_mirrored = labelled[row] >= len(self.members)
+        return (
+            correction.example(image, found.shares, found.prior, truth, count),
+            training.Example(_bytes(image), _bytes(FULL * truth), is_mirrored),
+        )
 
     def build(self, grid: Grid, placed: list[Placed]) -> dict[Side, Region]:
         """It also gives each member its volumes and, if a control, its figures when left out."""
         everyone = range(len(placed))
         labelled = [i for i in everyone if self._rows[i].labelled]
-        given = self.each("Resampling", lambda i: self._labels(i, placed[i].matrix, grid), labelled)
+        given = self.workers.on_threads(
+            "Resampling", lambda i: self._labels(i, placed[i].matrix, grid), labelled
+        )
         seeds = self._learn(
             self._region(grid, [placed[i].image for i in labelled], given), labelled
         )
@@ -200,18 +229,26 @@ class RegionBuilder:
             for structure in self.structures:
                 found = segment(placed[i].image, seeds, structure, all_seeds, self.preset)
                 # Votes blur an edge; as a template's labels, they are made firm again.
-                firm = ((found.shares - self.preset.level) * 3 + 0.5).clip(0, 1)
-                gain = FULL * firm / np.maximum(found.shares, 1e-6)
+                gain = (
+                    FULL * firm(found.shares, self.preset.level, 3) / np.maximum(found.shares, 1e-6)
+                )
                 labels[structure.name] = _bytes(found.parts * gain[..., None])
             return labels
 
         rest = [i for i in everyone if not self._rows[i].labelled]
         labels = dict(
-            zip(labelled + rest, given + self.each("Labelling", spread, rest), strict=True)
+            zip(
+                labelled + rest,
+                given + self.workers.on_threads("Labelling", spread, rest),
+                strict=True,
+            )
         )
         region = self._region(grid, [each.image for each in placed], [labels[i] for i in everyone])
-        regions = by_side(replace(region, correctors=seeds.correctors), self.sides)
-        self.each("Measuring", lambda i: self._measure(regions, i, placed[i]), everyone)
+        region = replace(region, correctors=seeds.correctors, networks=seeds.networks)
+        regions = by_side(region, self.sides)
+        self.workers.on_threads(
+            "Measuring", lambda i: self._measure(regions, i, placed[i]), everyone
+        )
         return regions
 
     def _measure(self, regions: dict[Side, Region], row: int, placed: Placed) -> None:
@@ -223,10 +260,11 @@ class RegionBuilder:
             filled = region.labels[structure.name][row].sum() / FULL
             member.volumes[structure.name] = round(float(filled * scale), 1)
             if member.person.group == "cn" and templates.segmenting.any():
-                known = self._votes.pop((row, first.name), None)
+                known, pose = self._votes.pop((row, first.name), (None, None))
                 voted = known.unpacked() if known else None
-                found = segment(placed.image, region, structure, templates, self.preset, voted)
-                inside = (found.shares > self.preset.level).sum()
-                member.measured[structure.name] = round(float(inside * scale), 1)
+                found = segment(
+                    placed.image, region, structure, templates, self.preset, voted, pose
+                )
+                member.measured[structure.name] = round(found.size(self.preset.level) * scale, 1)
                 if (grade := score(found, self.preset)) is not None:
                     member.grades[structure.name] = grade

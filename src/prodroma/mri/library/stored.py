@@ -18,11 +18,12 @@ from prodroma.mri.step2_align.template import HEAD, Template
 from prodroma.mri.step3_segment import correction
 from prodroma.mri.step3_segment.brain import Heads
 from prodroma.mri.step3_segment.labels import Templates
+from prodroma.mri.step3_segment.network import Field, Network
 from prodroma.mri.step3_segment.presets import PRESETS, Name, Preset
 from prodroma.mri.step3_segment.region import Region, by_side
 from prodroma.mri.structures import Side, Structure, paired_sides, scheme_of
 
-FORMAT: Final = 2
+FORMAT: Final = 3
 INDEX = "library.json"
 MEMBERS = f"{PRIVATE}/members.json"
 WORTH = {"cn": 1.0, "dementia": -1.0}
@@ -54,7 +55,8 @@ class Index(BaseModel):
     """Nothing here tells of a person. `checksum` covers the other files."""
 
     # From 2 on, sides with the same structures share the left one's arrays.
-    format: Literal[1, 2] = 1
+    # From 3 on, a head's brightness is measured from its ventricles', and it may have a network.
+    format: Literal[1, 2, 3] = 1
     preset: Name
     structures: list[Structure]
     simulated: bool = False
@@ -91,10 +93,13 @@ def templates_of(members: list[Member]) -> Templates:
     return Templates(labelled | (len(people) < correction.LEAST_PEOPLE), worth)
 
 
+def is_coarse(members: list[Member]) -> bool:
+    return bool(np.median([member.spacing for member in members]) > COARSE_SPACING)
+
+
 def preset_of(name: Name, members: list[Member]) -> Preset:
     """Labels in coarse voxels spill past a structure's edge, so there a majority is needed."""
-    is_coarse = np.median([member.spacing for member in members]) > COARSE_SPACING
-    return replace(PRESETS[name], level=0.5) if is_coarse else PRESETS[name]
+    return replace(PRESETS[name], level=0.5) if is_coarse(members) else PRESETS[name]
 
 
 def scans_of(members: list[Member], person: str, fingerprint: str) -> Flags:
@@ -133,6 +138,10 @@ class Library:
             arrays |= {f"{name}-labels": labels for name, labels in region.labels.items()}
             for name, corrector in region.correctors.items():
                 arrays |= {f"{name}-layer{i}": each for i, each in enumerate(corrector.layers)}
+            for name, network in region.networks.items():
+                arrays[f"{name}-prior"] = network.field.prior
+                arrays[f"{name}-weights"] = network.weights
+                arrays[f"{name}-terms"] = network.terms
         return arrays
 
     def files(self) -> dict[str, bytes]:
@@ -160,6 +169,13 @@ def read_index(folder: Path) -> Index:
         raise ScanError(f"{folder / INDEX} is damaged, or of a later format. {mend}.") from None
 
 
+def _network(name: str, arrays: dict[str, np.ndarray], shape: tuple[int, ...]) -> Network:
+    prior, weights, terms = (
+        np.array(arrays[f"{name}-{part}"], np.float32) for part in ("prior", "weights", "terms")
+    )
+    return Network(Field(prior.reshape(shape)), weights, terms)
+
+
 def _assemble(index: Index, members: list[Member], arrays: dict[str, np.ndarray]) -> Library:
     regions: dict[Side, Region] = {}
     for sides in index.stored_sides:
@@ -182,6 +198,7 @@ def _assemble(index: Index, members: list[Member], arrays: dict[str, np.ndarray]
             labels=labels,
             is_crop=side == "crop",
             correctors={n: correction.Corrector(each) for n, each in layers.items() if each},
+            networks={n: _network(n, arrays, shape[1:]) for n in labels if f"{n}-prior" in arrays},
         )
         regions |= by_side(region, sides)
     heads = None
@@ -189,7 +206,7 @@ def _assemble(index: Index, members: list[Member], arrays: dict[str, np.ndarray]
         heads = Heads(*(arrays[f"heads-{part}"] for part in ("images", "masks", "owners")))
         if not heads.images.shape == heads.masks.shape == (heads.owners.size, *HEAD.shape):
             raise ValueError("its heads differ in size")
-    template = None if "crop" in regions else Template(arrays["template"])
+    template = None if "crop" in regions else Template(arrays["template"], index.format > 2)
     return Library(index, members, regions, template, heads)
 
 

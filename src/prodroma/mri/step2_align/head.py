@@ -25,6 +25,8 @@ STRETCH_RANGE = (0.7, 1.6)
 # Nothing further from the brain than this, in mm, is kept: so no face is.
 RIM = 14
 SCALED_WITHIN = 0.05
+# Even narrow ventricles fill this percentage of the template's.
+FLUID_CENTILE = 1
 # FreeSurfer's eTIV of a head that fills MNI305 space, 1,948 mL, times the determinant of its
 # matrix from there to MNI152 space, 0.996 (its wiki's pages eTIV and CoordinateSystems).
 TEMPLATE_ICV = 1_940_000
@@ -83,6 +85,15 @@ def _unbiased(volume: Volume, field: Volume) -> Volume:
     return volume.holding(volume.data / field.on(volume.grid, extend=True))
 
 
+def _above(lobe: Volume, fluid: float) -> Volume:
+    """Bone, air and a mask become as dark as fluid, whose brightness differs among scanners.
+
+    Only what was masked out is exactly zero.
+    """
+    least = np.float32(1e-6) * lobe.data.max()
+    return lobe.holding(np.maximum(lobe.data - fluid, least) * (lobe.data != 0))
+
+
 def prepare_head(image: Image, template: Template) -> Head:
     if not image.is_oriented:
         raise ScanError(
@@ -112,8 +123,10 @@ def prepare_head(image: Image, template: Template) -> Head:
     placed = image.volume.moved(matrix)
     boxes = {side: placed.grid.box_round(grid) for side, grid in LOBES.items()}
     lobes = {}
+    fluid = float(np.percentile(standard[template.ventricles], FLUID_CENTILE))
     for side, box in boxes.items():
         lobe = image.volume.cut(box)
-        lobes[side] = _unbiased(denoised(lobe.holding(lobe.data - darkest)), field).moved(matrix)
+        lobe = _unbiased(denoised(lobe.holding(lobe.data - darkest)), field).moved(matrix)
+        lobes[side] = _above(lobe, fluid) if template.from_fluid else lobe
     kept = normalised(standard, template.brain) * (template.distance <= RIM)
     return Head(matrix, fit, kept, is_stripped, lobes, boxes)

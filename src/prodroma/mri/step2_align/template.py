@@ -33,6 +33,8 @@ class Template:
     """The brain on the `HEAD` grid. A library keeps its own copy."""
 
     image: Floats
+    # Brightness is measured from that of the ventricles. Libraries before format 3 did not.
+    from_fluid: bool = True
 
     @cached_property
     def brain(self) -> Flags:
@@ -42,6 +44,11 @@ class Template:
     def distance(self) -> Floats:
         """In mm outside the brain."""
         return ndimage.distance_transform_edt(~self.brain, sampling=2)
+
+    @cached_property
+    def ventricles(self) -> Flags:
+        deep = ndimage.binary_erosion(self.brain, iterations=12)
+        return deep & (self.image < 0.5 * self.image.max())
 
     @cached_property
     def coarse(self) -> FixedImage:

@@ -12,6 +12,7 @@ from prodroma.mri.step3_segment.patches import offsets
 
 LEAST_PEOPLE = 10
 MOST_EXAMPLES = 500_000
+MOST_FROM_HEADS = 200_000
 SURE = 0.02
 # Errors are learnt at this scale, which suits the network's first weights.
 GAIN = 4
@@ -54,11 +55,11 @@ class Corrector:
 
 
 def example(
-    image: Floats, shares: Floats, prior: Floats, truth: Floats, scans: int
+    image: Floats, shares: Floats, prior: Floats, truth: Floats, count: int
 ) -> tuple[Floats, Floats]:
-    """Features and errors from one of `scans` scans, whose `shares` were found without it."""
+    """Features and errors at `count` voxels of a scan, whose `shares` were found without it."""
     voxels, described = features(image, shares, prior)
-    kept = np.random.default_rng(0).permutation(voxels.size)[: MOST_EXAMPLES // scans]
+    kept = np.random.default_rng(0).permutation(voxels.size)[:count]
     return described[kept], (truth - shares).flat[voxels[kept]].astype(np.float32)
 
 

@@ -7,6 +7,8 @@ from prodroma.errors import ScanError, nearest
 from prodroma.mri.step3_segment.patches import Search
 
 Name = Literal["default", "snipe"]
+# Fewer than this understate how far a structure may stray, so the search is wider.
+ENOUGH_TEMPLATES = 10
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -17,8 +19,8 @@ class Preset:
     grading: dict[str, Search]
     # Left out, the search that grades also segments.
     segmenting: Search | None
-    # By the kind of structure: the templates that segment it in a whole head, if fewer.
-    lobe_templates: dict[str, int]
+    # By the kind of structure: the search in a whole head, given ENOUGH_TEMPLATES.
+    in_heads: dict[str, Search]
     # The share above which a voxel is labelled.
     level: float
     # Place by a first, coarse segmentation, and correct the votes by what the library has learnt.
@@ -32,6 +34,8 @@ _SEGMENTING = Search(
 )
 # At 2 mm, to find a structure before it is segmented.
 LOCATING = replace(_SEGMENTING, templates=16, patch=2, matches=8, beta=0.25)
+# At 1 mm, to fit a head's hippocampus to the library's before it is segmented.
+POSING = replace(_SEGMENTING, templates=16, window=2, matches=8)
 _EXTRACTING = replace(_SEGMENTING, templates=16, window=2, matches=6)
 _GRADING = Search(templates=16, patch=2, window=3, beta=0.25, contrast=8.0, brightness=0.004)
 _PUBLISHED = Search(
@@ -44,7 +48,10 @@ PRESETS = {
         brain=(_EXTRACTING, _EXTRACTING),
         grading={"hippocampus": _GRADING, "entorhinal": _GRADING},
         segmenting=_SEGMENTING,
-        lobe_templates={"hippocampus": 32, "entorhinal": 16},
+        in_heads={
+            "hippocampus": replace(_SEGMENTING, templates=32, window=2),
+            "entorhinal": replace(_SEGMENTING, templates=16),
+        },
         # For calibrated shares, Dice is highest at half of its own value.
         level=0.45,
         refined=True,
@@ -54,7 +61,7 @@ PRESETS = {
         brain=(replace(_BEAST, window=2), _BEAST),
         grading={"hippocampus": _PUBLISHED, "entorhinal": replace(_PUBLISHED, patch=2)},
         segmenting=None,
-        lobe_templates={},
+        in_heads={},
         level=0.5,
         refined=False,
         match_histograms=True,

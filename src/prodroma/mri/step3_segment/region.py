@@ -20,6 +20,7 @@ from prodroma.mri.step2_align.intensities import (
 )
 from prodroma.mri.step2_align.registration import FixedImage, blurred, correlation, pitched
 from prodroma.mri.step3_segment.correction import Corrector
+from prodroma.mri.step3_segment.network import Network
 from prodroma.mri.step3_segment.patches import FULL, closest, fuse
 from prodroma.mri.step3_segment.presets import LOCATING, Preset
 from prodroma.mri.structures import Side
@@ -33,7 +34,7 @@ LEAST_CORRELATION, USUAL_CORRELATION = 0.45, 0.6
 LEAST_COVERED = 0.9
 # As shares of the way from the brightness of fluid to that of grey matter.
 TISSUE_RAMP = (0.3, 0.6)
-# A crop holds no air or bone, so its darkest voxels are brighter than a head's.
+# A crop may hold no pure fluid, so away from any pool of it a darker voxel is still tissue.
 CROP_RAMP = (0.15, 0.45)
 BRIGHTEST_FLUID = 0.25
 # Left free, a lobe shears to fit another scanner's vessels, bone or brain mask.
@@ -46,6 +47,11 @@ class Placed(NamedTuple):
     matrix: Floats
     image: Floats
     correlation: float
+
+
+def _pools(fluid: Flags) -> Flags:
+    """The middle of any fluid that is 3 mm wide."""
+    return ndimage.uniform_filter(fluid.astype(np.float32), 3) > 0.8
 
 
 def shape_target(outline: Volume) -> FixedImage:
@@ -73,22 +79,31 @@ class Region:
     labels: dict[str, np.ndarray]
     is_crop: bool
     correctors: dict[str, Corrector] = field(default_factory=dict)
+    networks: dict[str, Network] = field(default_factory=dict)
     own: slice = field(default_factory=lambda: slice(None))
 
     @property
     def grid(self) -> Grid:
         return Grid(self.reference.shape, self.affine)
 
+    @property
+    def is_mirrored(self) -> bool:
+        return bool(self.affine[0, 0] < 0)
+
     @cached_property
     def near(self) -> Flags:
         return ndimage.binary_dilation(self.outline > 0.3, iterations=3)
 
     @cached_property
-    def core(self) -> Flags:
-        """Where most templates have their hippocampus, or else their one structure."""
+    def _mean_core(self) -> Floats:
         name = min(self.labels, key=lambda name: "hippocampus" not in name)
         some = self.labels[name][:: len(self.images) // 64 + 1]
-        return some.mean(axis=0, dtype=np.float32).sum(axis=-1) > FULL / 2
+        return some.mean(axis=0, dtype=np.float32).sum(axis=-1) / FULL
+
+    @cached_property
+    def core(self) -> Flags:
+        """Where most templates have their hippocampus, or else their one structure."""
+        return self._mean_core > 0.5
 
     @cached_property
     def _beside_core(self) -> Flags:
@@ -119,11 +134,15 @@ class Region:
     @cached_property
     def _usually_tissue(self) -> Flags:
         beside = ndimage.binary_dilation(self._beside_core, iterations=3)
-        return beside & (self.tissue(self.reference) == 1)
+        return beside & (self._ramp(self.reference) == 1)
 
     @cached_property
     def _by_shape(self) -> FixedImage:
         return shape_target(Volume(self.outline, self.affine))
+
+    @cached_property
+    def _by_core(self) -> FixedImage:
+        return shape_target(Volume(self._mean_core, np.eye(4)))
 
     @cached_property
     def _halved(self) -> tuple[Floats, np.ndarray]:
@@ -140,6 +159,10 @@ class Region:
         """The lobe on this grid and scale."""
         return normalised(lobe.moved(matrix).on(self.grid, interpolation, True), self._around)
 
+    def pose_of(self, shares: Floats) -> Floats:
+        """The matrix, in voxels, that fits a hippocampus to the library's mean one."""
+        return fit_shape(self._by_core, Volume(shares, np.eye(4)).trimmed(6), np.eye(4))
+
     def _fluid_and_grey(self, image: np.ndarray) -> tuple[float, float]:
         fluid, inside = np.percentile(image[self._beside_core], 1), image[self.core]
         grey = float(np.median(inside[inside >= (fluid + np.percentile(inside, 85)) / 2]))
@@ -151,12 +174,18 @@ class Region:
         some = self.images[:: len(self.images) // 64 + 1]
         return float(np.mean([self._fluid_and_grey(image)[1] for image in some]))
 
-    def with_usual_contrast(self, image: Floats, may_lower: bool = False) -> Floats:
-        """Grey matter at the library's level. A head's scale hangs on its scanner and its mask."""
+    def with_usual_contrast(self, image: Floats) -> Floats:
+        """Grey matter at the library's level, since its contrast differs among scanners."""
         if self.is_crop:
             return image
-        gain = (BRIGHT - self._usual_grey) / max(BRIGHT - self._fluid_and_grey(image)[1], 10)
-        return (BRIGHT + (image - BRIGHT) * (gain if may_lower else max(gain, 1))).clip(0, FULL)
+        grey = np.clip(self._fluid_and_grey(image)[1], DARK + 10, BRIGHT - 10)
+        own, usual = ([0, DARK, level, BRIGHT, FULL] for level in (grey, self._usual_grey))
+        return np.interp(image, own, usual).astype(np.float32)
+
+    def _ramp(self, image: Floats, ramp: tuple[float, float] | None = None) -> Floats:
+        fluid, grey = self._fluid_and_grey(image)
+        ramp = ramp or (CROP_RAMP if self.is_crop else TISSUE_RAMP)
+        return np.interp(image, fluid + np.multiply(ramp, grey - fluid), [0, 1]).astype(np.float32)
 
     def tissue(self, image: Floats) -> Floats:
         """0 where the image is as dark as fluid, rising to 1 well short of grey matter.
@@ -164,15 +193,17 @@ class Region:
         Patches are compared mostly by their pattern, and a library may hold no wide temporal horn,
         so votes alone would call one hippocampus.
         """
-        fluid, grey = self._fluid_and_grey(image)
-        limits = fluid + np.multiply(CROP_RAMP if self.is_crop else TISSUE_RAMP, grey - fluid)
-        return np.interp(image, limits, [0, 1]).astype(np.float32)
+        shares = self._ramp(image)
+        if not self.is_crop:
+            return shares
+        beside_pools = ndimage.binary_dilation(_pools(shares < 0.5), iterations=3)
+        return np.where(beside_pools, self._ramp(image, TISSUE_RAMP), shares)
 
     def _drained(self, image: Floats) -> Floats:
         """With white matter in place of a wide horn, which would be taken for the hippocampus."""
-        fluid = self.tissue(image) < 0.5
-        pools = ndimage.uniform_filter(fluid.astype(np.float32), 3) > 0.8
-        horn = ndimage.binary_dilation(pools, iterations=2, mask=fluid) & self._usually_tissue
+        fluid = self._ramp(image) < 0.5
+        horn = ndimage.binary_dilation(_pools(fluid), iterations=2, mask=fluid)
+        horn &= self._usually_tissue
         share = ndimage.uniform_filter(horn.astype(np.float32), 3)
         return image + np.maximum(horn, share) * (np.float32(WHITE_MATTER) - image)
 
@@ -255,6 +286,7 @@ def by_side(region: Region, sides: list[Side]) -> dict[Side, Region]:
         affine=MIRROR @ region.affine,
         labels={k.replace("left", "right"): v for k, v in region.labels.items()},
         correctors={k.replace("left", "right"): v for k, v in region.correctors.items()},
+        networks={k.replace("left", "right"): v for k, v in region.networks.items()},
         own=slice(half, None),
     )
     return {"left": replace(region, own=slice(half)), "right": right}

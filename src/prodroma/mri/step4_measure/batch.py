@@ -22,7 +22,7 @@ from prodroma.mri.step4_measure.table import Scan, doubts
 from prodroma.workers.pool import Task, Workers
 
 # Raised whenever results change, so that a resumed batch does not mix two methods.
-METHOD = 2
+METHOD = 3
 Draw = Callable[[dict[str, View]], bytes]
 GRADES, QUALITY = "grades.csv", "quality.html"
 

@@ -62,18 +62,16 @@ class Graded:
 
 def _native(
     found: dict[Structure, Segmented], region: Grid, own: Grid, level: float
-) -> tuple[np.ndarray, Floats, dict[str, int]]:
-    """Labels, grades and each structure's count of voxels. The likelier structure wins a voxel."""
+) -> tuple[np.ndarray, Floats]:
+    """Labels and grades. The likelier structure wins a voxel."""
     shares = np.array(
         [Volume(f.shares, region.affine).trimmed(4).on(own, CUBIC) for f in found.values()]
     )
     winner = np.where(shares.max(axis=0) > level, shares.argmax(axis=0), -1)
     kind = np.uint8 if max(max(each.values) for each in found) < 256 else np.int32
     labels, grades = np.zeros(own.shape, kind), np.zeros(own.shape, np.float32)
-    counts = {}
     for number, (structure, each) in enumerate(found.items()):
         inside = winner == number
-        counts[structure.name] = int(inside.sum())
         parts = [
             Volume(part, region.affine).trimmed(2).on(own)[inside]
             for part in np.moveaxis(each.parts, -1, 0)
@@ -81,7 +79,7 @@ def _native(
         labels[inside] = np.array(structure.values)[np.argmax(parts, axis=0)]
         if each.grades is not None:
             grades[inside] = Volume(each.grades, region.affine).on(own)[inside]
-    return labels, grades, counts
+    return labels, grades
 
 
 def _grade_side(
@@ -103,11 +101,11 @@ def _grade_side(
         if structure.side == side
     }
     own = lobe.moved(placed.matrix).grid
-    labels, grades, counts = _native(found, region.grid, own, preset.level)
+    labels, grades = _native(found, region.grid, own, preset.level)
     measures = graded.measures
     measures.correlation = min(measures.correlation, placed.correlation)
     for structure, each in found.items():
-        measures.volumes[structure.name] = counts[structure.name] * voxel_volume
+        measures.volumes[structure.name] = each.size(preset.level) * voxel_volume / own.voxel_volume
         if measures.volumes[structure.name] < LEAST_VOLUME:
             raise ScanError(f"no {structure.name.replace('_', ' ')} was found in it")
         if (grade := score(each, preset)) is not None:

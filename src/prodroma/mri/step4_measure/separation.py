@@ -40,11 +40,9 @@ def _left_out(i: int, library: Library) -> dict[str, float]:
         result = segment(image, region, structure, others.in_rows_of(region), preset)
         # Its stored volume, over the voxels that its labels fill here, is the size of a voxel.
         filled = region.labels[structure.name][region.own][i].sum() / FULL
-        volume = (
-            (result.shares > preset.level).sum() * member.volumes[structure.name] / max(filled, 1)
-        )
+        volume = result.size(preset.level) * member.volumes[structure.name] / max(filled, 1)
         measures = {"grade": score(result, preset) or 0.0, "volume": volume}
-        if all(each.icv for each in library.members):
+        if member.icv and all(each.icv for each in library.members):
             measures["volume for head size"] = volume / member.icv
         for name, value in measures.items():
             key = f"{structure.kind} {name}"

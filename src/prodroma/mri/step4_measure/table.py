@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from prodroma.mri.library.open_sets import are_of_an_open_set
 from prodroma.mri.library.stored import LEAST_IN_GROUP, WORTH, Library, Member, group_sizes
 from prodroma.mri.step1_read.people import Person, scans_by_person
 from prodroma.mri.step3_segment.region import USUAL_CORRELATION
@@ -99,6 +100,9 @@ def _volume_columns(person: Person, measures: Measures, controls: list[Member]) 
     if icv:
         columns["icv"] = round(icv)
         columns |= {f"{kind}_adjusted": round(v * USUAL_ICV / icv) for kind, v in totals.items()}
+    # Unlike the hippocampus, the entorhinal cortex measures 2 SDs less in some other scanners.
+    if are_of_an_open_set({member.scan for member in controls}):
+        totals.pop("entorhinal", None)
     for kind, total in totals.items():
         norms = [
             Observed(m.person, _totals(m.measured)[kind], m.icv) for m in controls if m.measured
@@ -234,11 +238,9 @@ def batch_notes(table: pd.DataFrame, library: Library) -> list[str]:
         notes.append(f"Scans of people in the library, each measured without their own: {count:,}.")
     ages = [m.person.age for m in library.members if m.person.group == "cn" and m.person.age]
     need = f"{LEAST_CONTROLS} controls of known age in the library, which has {len(ages)}"
-    if not ages:
-        need = f"a library of your own, with {LEAST_CONTROLS} controls of known age"
-    elif len(ages) >= LEAST_CONTROLS:
+    if len(ages) >= LEAST_CONTROLS:
         span = f"{min(ages):g} to {max(ages):g}"
-        need = f"the person's sex, and an age that the controls' cover, {span} (--people)"
+        need = f"the person's sex, and an age that the controls cover, {span} (--people)"
     if count := _lacking(table, "_grade$", "_z$"):
         notes.append(f"Scans without a z-score: {count:,}. It needs {need}.")
     if index.format == 1 and library.template:
@@ -247,8 +249,8 @@ def batch_notes(table: pd.DataFrame, library: Library) -> list[str]:
         notes.append(f"Scans without a centile: {count:,}. It needs {need}.")
     if "hippocampus_centile" in table:
         notes.append(
-            "Centiles hold only for scans made like the library's. Another scanner or brain mask "
-            "can move a volume by two SDs or more."
+            "A centile's interval covers only the sampling of the controls. Another scanner adds "
+            "to its error, and can move an entorhinal volume by two SDs or more."
         )
     if (
         table["id"].duplicated().any()
