@@ -110,7 +110,7 @@ def command(n, p, *options, source=None):
 
 def wide():
     print_heading("fit, 300 people, 10 folds", "Seconds", "Peak MB")
-    for p in (700, 7000):
+    for p in (700, 7000, 20_000):
         print_row(f"{p:,} predictors", *command(300, p, "--set", "validation.repeats=1"))
 
 
