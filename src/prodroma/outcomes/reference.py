@@ -76,6 +76,15 @@ def with_logarithms(fit: Fit) -> Fit:
     return replace(fit, pipeline=replace(own, scaling=scaling, preparation=preparation))
 
 
+def _doubting_chosen_terms(covariance: Floats, expansion: Expansion, n_inputs: int) -> Floats:
+    """Bends and products were kept for looking strong, so their variance is doubled."""
+    is_chosen = np.arange(len(covariance)) > n_inputs
+    end = len(covariance) - len(expansion.products)
+    is_chosen[end - len(expansion.logarithms) : end] = False
+    shared = covariance[is_chosen]
+    return covariance + shared.T @ np.linalg.solve(shared[:, is_chosen], shared)
+
+
 def logistic_reference(fit: Fit) -> Reference | None:
     """Candidates that were dropped are not asked of new people, so they count as missing."""
     data, kept = fit.design, fit.columns
@@ -90,6 +99,8 @@ def logistic_reference(fit: Fit) -> Reference | None:
     if not (fitted := logistic_posterior(standard, among, data.y[data.known], weight)):
         return None
     coefficients, covariance = fitted
+    if fit.kept_data.terms.learned:
+        covariance = _doubting_chosen_terms(covariance, fit.expansion, len(fit.data.x))
     # Each candidate as a line on the kept ones, and what those lines leave over.
     lines = np.linalg.solve(among[np.ix_(kept, kept)], among[kept])
     left = among - among[:, kept] @ lines
