@@ -238,7 +238,9 @@ def build_timeline(
         if lost := int((placed[part] < 0).sum()):
             part.set_aside["rows with neither a scheduled visit nor a time"] = lost
     source = next((p for p in timed if kind in p.clocks), timed[0])
-    timed_by = source.keys.get(kind or "visit", "the endings of column names")
+    # A header such as "DX baseline" names a visit, but alone it times nothing.
+    by_headers = "the endings of column names" if person.size > len(ids) else None
+    timed_by = source.keys.get(kind or "visit", by_headers)
     doubt = next(filter(None, (part.time_doubt for part in timed)), None)
     if not (doubt or unit_unknown or source.layout) and kind:
         doubt = _lost_follow_up(source, visits, placed[source], notes)
