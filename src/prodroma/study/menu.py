@@ -87,8 +87,11 @@ def _is_repeated(cohort: Cohort, name: str) -> bool:
 
 
 def _years(cohort: Cohort) -> list[float]:
-    visits = cohort.visits
-    seen = (np.unique(visits.person[np.abs(visits.time - t) <= t / 4]).size for t in YEARS)
+    """A visit speaks only for its nearest year, or one at 4 years would have 5 offered too."""
+    visits, listed = cohort.visits, np.array(YEARS)
+    nearest = listed[np.abs(visits.time[:, None] - listed).argmin(axis=1)]
+    is_near = np.abs(visits.time - nearest) <= nearest / 4
+    seen = (np.unique(visits.person[is_near & (nearest == t)]).size for t in YEARS)
     least = max(2 * who.LEAST_OF_A_CLASS, len(cohort.ids) / 10)
     return [years for years, people in zip(YEARS, seen, strict=True) if people >= least]
 
