@@ -9,6 +9,7 @@ from prodroma.trials.analyses.catalogue import ANALYSES
 from prodroma.trials.assumptions import Assumptions
 from prodroma.trials.planner import Planner, TrialPlan
 from prodroma.trials.power import Power, PowerQuestion, solve
+from prodroma.trials.results import TrialResults
 from prodroma.trials.run_start import RunStart
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ __all__ = [
     "PowerQuestion",
     "RunStart",
     "TrialPlan",
+    "TrialResults",
     "plan",
     "power",
     "run_start",

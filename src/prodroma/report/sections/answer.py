@@ -1,7 +1,8 @@
 """The answer in plain words, which opens the report and closes a command."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from prodroma.outcomes.base import OutcomeKind
 from prodroma.phrases import listing, some_of
 from prodroma.report.blocks import Block, Bullets, Heading, KeyFigures, Paragraph
 from prodroma.report.numbers import interval, number
@@ -15,6 +16,7 @@ from prodroma.report.sections.base import (
 from prodroma.report.sections.follow_up import follow_up
 from prodroma.report.sections.kinds import SECTIONS, learner_title
 from prodroma.report.sections.trial_words import trial_answer
+from prodroma.stats.estimate import Estimate
 from prodroma.study.results import Analysis, Results
 from prodroma.validation.metrics.catalogue import METRICS
 
@@ -70,6 +72,19 @@ def _beats_chance(analysis: Analysis) -> bool:
     low = analysis.performance[headline.key].low
     assert headline.chance is not None
     return low is not None and low > headline.chance
+
+
+def chance_caution(kind: OutcomeKind, performance: Mapping[str, Estimate]) -> list[str]:
+    """For wherever a model is used apart from its report."""
+    headline = kind.headline
+    if not (figure := performance.get(headline.key)) or headline.chance is None:
+        return []
+    if figure.low is not None and figure.low > headline.chance:
+        return []
+    return [
+        f"The model's {headline.label} is not clearly better than chance, so these data do not "
+        "show that the model works."
+    ]
 
 
 def _recalibration(results: Results, analysis: Analysis) -> str:

@@ -24,12 +24,16 @@ from prodroma.report.sections.cohort import description_table
 from prodroma.study.results import Analysis, Course, Histogram, Results, SetAside
 
 
+def flow_in_words(flow: list[SetAside], where: str | None) -> list[SetAside]:
+    if not where:
+        return flow
+    stated, words = f" {where}", f" “{population_words(where)}”"
+    return [s.model_copy(update={"reason": s.reason.replace(stated, words)}) for s in flow]
+
+
 def exclusions(analysis: Analysis) -> list[SetAside]:
     """With the population in words."""
-    if not (where := analysis.where):
-        return analysis.flow
-    stated, words = f" {where}", f" “{population_words(where)}”"
-    return [s.model_copy(update={"reason": s.reason.replace(stated, words)}) for s in analysis.flow]
+    return flow_in_words(analysis.flow, analysis.where)
 
 
 def draw_flow(

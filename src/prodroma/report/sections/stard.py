@@ -12,7 +12,7 @@ from prodroma.report.blocks.marks import WIDE, Canvas, flow_arrow, flow_box
 from prodroma.report.sections.accuracy import count, zones_in_words
 from prodroma.report.sections.base import numbered
 from prodroma.report.sections.cohort import description_table
-from prodroma.report.sections.participants import draw_flow
+from prodroma.report.sections.participants import draw_flow, flow_in_words
 from prodroma.study.accuracy.results import AccuracyResults, MarkerAnalysis
 
 LEFT_TO_AUTHORS = (
@@ -23,10 +23,11 @@ LEFT_TO_AUTHORS = (
 )
 
 
-def _flow(total: int, analysis: MarkerAnalysis, canvas: Canvas) -> None:
+def _flow(results: AccuracyResults, analysis: MarkerAnalysis, canvas: Canvas) -> None:
     axes = canvas.subplots()
     last, rows = f"{analysis.n:,} with both tests", analysis.zones.table
-    top = draw_flow(axes, total, analysis.flow, last, x=0.5, aside=0.62, width=42)
+    flow = flow_in_words(analysis.flow, results.where)
+    top = draw_flow(axes, results.people, flow, last, x=0.5, aside=0.62, width=42)
     for index, row in enumerate(rows):
         x = (index + 0.5) / len(rows)
         flow_arrow(axes, (0.5, top + 0.4), (x, top + 1.3))
@@ -40,7 +41,7 @@ def _flow(total: int, analysis: MarkerAnalysis, canvas: Canvas) -> None:
 def participants(results: AccuracyResults) -> Iterator[Block]:
     for index, analysis in enumerate(results.analyses):
         size = (WIDE[0], 2.3 + 0.8 * max(len(analysis.flow), 1))
-        draw = partial(_flow, results.people, analysis)
+        draw = partial(_flow, results, analysis)
         yield Figure(numbered("flow", index), f"STARD flow chart for {analysis.label}.", draw, size)
     for index, description in enumerate(results.descriptions):
         yield description_table(description, numbered("characteristics", index))
