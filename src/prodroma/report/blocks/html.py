@@ -88,11 +88,11 @@ def _block(block: Block, svg_of: SvgOf) -> str:
             return _table(block)
         case Figure():
             source = f"data:image/svg+xml;base64,{b64encode(svg_of(block)).decode()}"
-            return (
-                f'<figure class="{"square" if block.size == SQUARE else "wide"}">'
-                f'<img src="{source}" alt="{escape(block.caption)}">'
-                f"{_text('figcaption', block.caption)}</figure>"
-            )
+            shape = "square" if block.size == SQUARE else "wide"
+            image = f'<img src="{source}" alt="{escape(block.caption)}">'
+            if shape == "wide":
+                image = f'<div class="scroll" tabindex="0">{image}</div>'
+            return f'<figure class="{shape}">{image}{_text("figcaption", block.caption)}</figure>'
     assert_never(block)
 
 
