@@ -73,6 +73,10 @@ def upload(client, table, name="clinic.csv"):
     return f"/studies/{reply.json()['id']}"
 
 
+def words(reply):
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", reply.text)).split())
+
+
 def problem_in(reply):
     return html.unescape(re.search(r'class="problem"[^>]*>([^<]*)', reply.text)[1]).strip()
 

@@ -203,7 +203,8 @@ def test_work_from_an_empty_workspace_outlasts_a_reload_and_a_restart(blank, cli
         page.get_by_role("navigation", name="Contents").get_by_text("Performance").click()
         expect(page.get_by_role("heading", name="Performance").first).to_be_in_viewport()
         press(page, "Back to the run", "link")
-        press(page, "Repeat with changes", "link")
+        with page.expect_request(lambda sent: "like=1" in (sent.post_data or "")):
+            press(page, "Repeat with changes", "link")
         expect(page.locator("#predictors").get_by_label("Sex")).to_be_checked()
         page.go_back()
         press(page, "Delete", "link")

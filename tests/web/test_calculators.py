@@ -2,11 +2,15 @@
 
 import math
 
+import numpy as np
 import pytest
 
+import prodroma
 from prodroma.outcomes.catalogue import KINDS
 from prodroma.stats.estimate import Estimate
 from prodroma.web.rendering import _TEMPLATES, chance
+
+from support import QUICK, clinic
 
 PERSON = {"age": 74, "apoe": "3/4", "mmse": 26}
 
@@ -17,6 +21,7 @@ def test_the_calculator_shows_a_probability_for_each_class(client):
     page = client.post("/calculator/model-4", data=form).text
     assert list(found["probabilities"]) == ["cn", "mci", "dementia"]
     assert f"{found['probabilities']['mci']['estimate']:.1%}" in page
+    assert "<span>Cognitively normal</span>" in page and "<span>mci" not in page
 
 
 @pytest.mark.parametrize(("model", "plot"), [(2, "The expected score"), (3, "The risk at each")])
@@ -49,3 +54,18 @@ def test_every_kind_of_outcome_has_its_headline():
 def test_a_risk_is_never_printed_as_certain():
     assert chance(Estimate.of(0.99999, 0.9999, 1.0)) == ">99.9%"
     assert chance(Estimate.of(0.9995, 0.98, 1.0)) == ">99.9% (98.0% to >99.9%)"
+
+
+def test_the_result_lists_the_earlier_visits_so_that_they_are_printed(client):
+    person = {"value:age": 76, "value:mmse": 23, "visit1:years_ago": "2,5", "visit1:mmse": 26}
+    result = client.post("/calculator/model-5", data=person).text.partition('id="result"')[2]
+    assert "Earlier visit, 2,5 years ago: MMSE 26" in result
+
+
+def test_a_model_that_is_no_better_than_chance_says_so(app, fitted):
+    noise = clinic().assign(noise=np.random.default_rng(0).normal(size=200))
+    useless = prodroma.fit(noise, "mmse", predictors=["noise"], **QUICK)
+    for run, is_doubted in ((useless, True), (fitted, False)):
+        files = {"file": ("m.json", prodroma.load_model(run).to_json())}
+        page = app.post("/calculator", files=files).text
+        assert ("do not show that the model works" in page) == is_doubted

@@ -15,7 +15,7 @@ from prodroma.web.building import outcome, study_keys
 from prodroma.web.uploads import Texts
 from prodroma.web.workspace import Workspace
 
-from serving import csv, opened, problem_in, upload
+from serving import csv, opened, problem_in, upload, words
 from support import QUICK, ROOT, clinic
 
 PLAIN = {"learner": "glm", "repeats": "1", "folds": "5"}
@@ -26,10 +26,6 @@ AMYLOID = {"ask": "status", "status": "amyloid", "predictors": ["age"]} | PLAIN
 @pytest.fixture(scope="module")
 def followed():
     return prodroma.simulate(300).table
-
-
-def words(reply):
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", reply.text)).split())
 
 
 def options(reply, name):

@@ -6,7 +6,8 @@ from typing import Any
 from prodroma.cohort.dictionary import variables
 from prodroma.config import merged
 from prodroma.errors import ProdromaError, concerning
-from prodroma.number_parsing import typed_number, typed_numbers
+from prodroma.number_parsing import typed_number
+from prodroma.web.number_lists import number_list
 from prodroma.web.refusals import Control
 from prodroma.web.titles import capitalised, named, study_title
 from prodroma.web.uploads import Texts
@@ -109,7 +110,7 @@ def _trial(form: Texts) -> dict[str, Any] | None:
         return None
     trial: dict[str, Any] = {
         "endpoint": form["endpoint"],
-        "visits": typed_numbers(form.get("visits", ""), "Its visits"),
+        "visits": number_list(form.get("visits", ""), "Its visits", is_several=True),
         "analysis": form.get("trial_analysis") or None,
     }
     if form.get("funnel"):

@@ -11,6 +11,7 @@ from prodroma.cohort.sources.people import NO_ID
 from prodroma.config import merged
 from prodroma.errors import ProdromaError
 from prodroma.number_parsing import typed_number
+from prodroma.web.number_lists import refuse_unclear
 from prodroma.web.refusals import HEADERS, Control
 
 Form = Mapping[str, str]
@@ -104,6 +105,7 @@ def column_of(form: Form, own_names: Collection[str] = ()) -> tuple[str, dict[st
     column, name, missing = form.get("column"), form.get("holds", ""), form.get("missing", "")
     if not column:
         raise ProdromaError("Column is needed.")
+    refuse_unclear(missing, COLUMNS["columns.missing"].label)
     stated_missing = {"missing": [] if missing == "none" else _parts(missing)} if missing else {}
     if column == EVERY_COLUMN:
         return column, stated_missing

@@ -189,8 +189,7 @@ def status(site: Here, study: NamedStudy) -> Status:
 @studies.delete("/{study}", status_code=204)
 def delete_study(site: Here, study: NamedStudy) -> None:
     """Delete its files and every run."""
-    site.runs.cancel(study.folder)
-    study.delete()
+    site.delete(study)
 
 
 @studies.get("/{study}/inspection")

@@ -8,8 +8,9 @@ from typing import Any
 
 from prodroma.api.trial import ANALYSES, Assumptions
 from prodroma.errors import ProdromaError
-from prodroma.number_parsing import typed_amount, typed_number, typed_numbers
+from prodroma.number_parsing import typed_amount, typed_number
 from prodroma.report.sections.trial_words import STAGE_NAMES
+from prodroma.web.number_lists import number_list
 from prodroma.web.refusals import Control, Problem, problem_of
 
 Form = Mapping[str, str]
@@ -18,14 +19,17 @@ LARGEST = 1e12
 
 @dataclass(frozen=True)
 class Entry:
-    """`limits` are in the unit shown, and `slider` is its least, most and step."""
+    """`limits` are in the unit shown, and `slider` is its least, most and step.
+
+    Only an entry that may be left blank has `blank`, which says what that means.
+    """
 
     label: str
     unit: str = ""
     hint: str = ""
     limits: tuple[float, float] = (-math.inf, math.inf)
     slider: tuple[float, float, float] | None = None
-    is_optional: bool = False
+    blank: str = ""
 
     @property
     def scale(self) -> int:
@@ -36,7 +40,7 @@ class Entry:
         return f"{value * self.scale:.5g}{'%' if is_small_percentage else ''}"
 
     def read(self, text: str) -> Any:
-        if self.is_optional and text in ("", "0"):
+        if self.blank and text in ("", "0"):
             return None
         return self._number(text)
 
@@ -64,7 +68,7 @@ class Amount(Entry):
         return f"{value:.2f}".removesuffix(".00")
 
     def read(self, text: str) -> Any:
-        if self.is_optional and text in ("", "0"):
+        if self.blank and text in ("", "0"):
             return None
         return self.within_limits(typed_amount(text, self.label))
 
@@ -74,8 +78,8 @@ class Several(Entry):
         return ", ".join(Entry.shown(self, each) for each in value)
 
     def read(self, text: str) -> Any:
-        numbers = typed_numbers(text.replace("%", ""), self.label)
-        if not (numbers or self.is_optional):
+        numbers = number_list(text.replace("%,", ", ").replace("%", ""), self.label)
+        if not (numbers or self.blank):
             raise ProdromaError(f"{self.label} is needed.")
         sign = "%" if "%" in text else ""
         return [self._number(f"{each:.12g}{sign}") for each in numbers]
@@ -102,7 +106,7 @@ class Choice(Entry):
 
 
 def _cutoff(label: str, hint: str) -> Entry:
-    return Entry(label, "%", f"{hint} Blank for none.", (0.01, 99.99), (0, 99, 1), is_optional=True)
+    return Entry(label, "%", f"{hint} Blank for none.", (0.01, 99.99), (0, 99, 1), "No cut-off")
 
 
 def _choice(label: str, options: Mapping[Any, str], hint: str = "") -> Choice:
@@ -169,7 +173,7 @@ ENTRIES: dict[str, Entry] = {
         "Visits before the last",
         "years",
         "As in 0, 0.5, 1. Blank for every six months.",
-        is_optional=True,
+        blank="Every six months",
     ),
     "power": Entry("Power", "%", "", (50, 99.99)),
     "alpha": Entry("Alpha, two-sided", limits=(1e-9, 0.4)),
@@ -178,13 +182,13 @@ ENTRIES: dict[str, Entry] = {
     "delay": Entry("Delay of the effect", "years", "", (0, 10)),
     "discontinuation": Entry("Stop treatment each year", "%", "", (0, 90)),
     "pilot": Amount(
-        "People behind these figures", "", "Gives the assurance.", (10, 1e9), is_optional=True
+        "People behind these figures", "", "Gives the assurance.", (10, 1e9), blank="Not given"
     ),
     "assurance": Entry(
-        "Assurance wanted", "%", "Blank for the power.", (1, 99.9), is_optional=True
+        "Assurance wanted", "%", "Blank for the power.", (1, 99.9), blank="As the power"
     ),
     "looks": Several(
-        "Interim looks", "%", "Of the information, as in 50, 75.", (5, 95), is_optional=True
+        "Interim looks", "%", "Of the information, as in 50, 75.", (5, 95), blank="No interim look"
     ),
     "spending": _choice("Alpha spending", _SPENDING),
     "futility": _choice("Stop for futility", {None: "No"} | _SPENDING),
@@ -283,5 +287,6 @@ def listed(form: Form) -> dict[str, str]:
         text = form[name]
         if isinstance(entry, Choice):
             text = dict(entry.choices).get(text, text)
-        found[entry.label] = f"{text.removesuffix('%')} {entry.unit}".strip() if text else "None"
+        stated = f"{text.removesuffix('%')} {entry.unit}".strip()
+        found[entry.label] = stated if text else entry.blank or "Not given"
     return found

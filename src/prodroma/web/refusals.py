@@ -152,7 +152,9 @@ def _sentence(text: str, is_first: bool, controls: Controls) -> str:
     hint = _TO_FILL_IN.search(text, found.start())
     mend = control.mend
     if hint and control.id in ("codes", "unit"):
-        mend += f", with {hint[1]} for each ?" if control.id == "codes" else f": {hint[1]}"
+        mend += f": {hint[1]}" + (
+            ", in place of each question mark" if control.id == "codes" else ""
+        )
     elif units := re.search(r"UNIT' \((.*?)\)", text):
         mend += f" ({units[1]}), or give a factor under “Multiply by”"
     return f"{lead[0]} {mend}." if lead else f"{capitalised(mend)}."

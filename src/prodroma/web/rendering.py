@@ -116,12 +116,12 @@ def go_to(request: Request, path: str) -> RedirectResponse:
 def back_of(form: Mapping[str, str]) -> str:
     """The page of a study from which a form was sent, if that was not the form's own."""
     back = form.get("back", "")
-    return back if re.fullmatch(r"/studies/\w+/\w+(/\d+)?", back, re.ASCII) else ""
+    return back if re.fullmatch(r"/studies/\w+/\w+(/\d+|\?like=\d+)?", back, re.ASCII) else ""
 
 
-def confirm(request: Request, question: str, loss: str, back: str) -> HTMLResponse:
+def confirm(request: Request, question: str, loss: str, back: str, stays: str = "") -> HTMLResponse:
     """A page whose button posts to the same address."""
-    return page(request, "confirm.html", question=question, loss=loss, back=back)
+    return page(request, "confirm.html", question=question, loss=loss, back=back, stays=stays)
 
 
 def download(content: bytes, name: str, media_type: str) -> Response:

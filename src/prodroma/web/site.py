@@ -24,6 +24,7 @@ from prodroma.risks.blood import BloodTest, load_blood_test, shipped_tests
 from prodroma.web import uploads
 from prodroma.web.history import KeptRun
 from prodroma.web.runs import Runs
+from prodroma.web.saved_starts import keep_starts
 from prodroma.web.titles import analysis_titles, named, when
 from prodroma.web.workspace import Study, Workspace
 
@@ -149,6 +150,12 @@ class Site:
         if offer := self.find(id):
             return offer
         raise HTTPException(404, "There is no such model. It may have been deleted.")
+
+    def delete(self, study: Study, run: KeptRun | None = None) -> None:
+        """The run, or else the whole study."""
+        self.runs.cancel((run or study).folder)
+        keep_starts(self.kept, study, run)
+        (run or study).delete()
 
     def blood_tests(self) -> dict[str, BloodTest]:
         uploaded = self.kept.files(BLOOD_TESTS)

@@ -1,7 +1,8 @@
 """Runs and models, named in words by what they ask."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from itertools import count
 from typing import Any
 
 from prodroma.cohort.dictionary import variables
@@ -19,6 +20,11 @@ def capitalised(words: str) -> str:
 
 def when(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M}"
+
+
+def unused(title: str, taken: Collection[str]) -> str:
+    numbered = (f"{title} ({number})" for number in count(2))
+    return next(each for each in numbered if each not in taken) if title in taken else title
 
 
 def named(names: Sequence[str]) -> str:

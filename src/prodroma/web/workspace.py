@@ -27,7 +27,8 @@ from prodroma.study.survey import Count, Survey, counts, request_for
 from prodroma.web import uploads
 from prodroma.web.history import RECORD, KeptRun, Kind, Record, now
 from prodroma.web.migration import migrate
-from prodroma.web.titles import study_title
+from prodroma.web.titles import study_title, unused
+from prodroma.web.trial_start import Start
 from prodroma.web.uploads import CHOICES
 
 DESIGNS, DESIGN = "designs", "design.json"
@@ -63,11 +64,12 @@ class Choices(BaseModel):
 
 
 class SavedDesign(BaseModel):
-    """The planner's form, as it was typed."""
+    """The planner's form, as it was typed, with the figures of any run that it started from."""
 
     title: str
     saved: datetime = Field(default_factory=now)
     form: dict[str, str]
+    start: Start | None = None
 
 
 @lru_cache(maxsize=2)
@@ -149,8 +151,10 @@ class Study:
         return _FORM.validate_json(file.read_bytes()) if file.is_file() else []
 
     def keep_draft(self, kind: Kind, form: Sequence[tuple[str, str]]) -> None:
-        typed = [(name, text) for name, text in form if name != "preview"]
-        write_file(self._draft_file(kind), _FORM.dump_json(typed))
+        """One with `like` is an earlier run's, which has not been changed."""
+        if "like" not in dict(form):
+            typed = [(name, text) for name, text in form if name != "preview"]
+            write_file(self._draft_file(kind), _FORM.dump_json(typed))
 
     def headers(self) -> list[str]:
         with uploads.unplaced(self.folder):
@@ -253,16 +257,24 @@ class Workspace:
                 shutil.rmtree(file.parent)
 
     def designs(self) -> dict[str, SavedDesign]:
-        """Newest first."""
-        found = {
-            id: SavedDesign.model_validate_json(file.read_bytes())
+        """Newest first, and no two with one title, though they may be stored so."""
+        stored = [
+            (id, SavedDesign.model_validate_json(file.read_bytes()))
             for id, file in self.files(DESIGNS).items()
-        }
-        return dict(sorted(found.items(), key=lambda each: each[1].saved, reverse=True))
+        ]
+        found: dict[str, SavedDesign] = {}
+        for id, design in sorted(stored, key=lambda each: each[1].saved):
+            design.title = unused(design.title, {each.title for each in found.values()})
+            found[id] = design
+        return dict(reversed(found.items()))
 
     def add_design(self, design: SavedDesign) -> None:
+        design.title = unused(design.title, {each.title for each in self.designs().values()})
         with self._new(DESIGNS) as folder:
             write_file(folder / DESIGN, design.model_dump_json().encode())
+
+    def change_design(self, id: str, design: SavedDesign) -> None:
+        write_file(self.files(DESIGNS)[id], design.model_dump_json().encode())
 
     def studies(self) -> list[Study]:
         found = [

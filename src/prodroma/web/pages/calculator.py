@@ -18,6 +18,7 @@ from prodroma.models.model import Model
 from prodroma.models.questions import Question
 from prodroma.models.typed_history import MOST_EARLIER
 from prodroma.number_parsing import typed_number
+from prodroma.report.sections.answer import chance_caution
 from prodroma.web import uploads
 from prodroma.web.batch import scored
 from prodroma.web.corrections import (
@@ -57,7 +58,7 @@ def _page(request: Request, offer: Offer, **context: Any) -> Response:
     model = offer.load()
     if "questions" not in context:
         context["questions"] = prodroma.questions(model)
-    headline = model.kind.headline
+    headline, visits = model.kind.headline, _earlier_visits(context["form"])
     return page(
         request,
         "calculator.html",
@@ -65,7 +66,9 @@ def _page(request: Request, offer: Offer, **context: Any) -> Response:
         model=model,
         source=source_of(model),
         metric=(headline.label, headline.format, model.performance.get(headline.key)),
-        n_visits=min(len(_earlier_visits(context["form"])) + 1, MOST_EARLIER),
+        cautions=[*offer.cautions, *chance_caution(model.kind, model.performance)],
+        visits=visits,
+        n_visits=min(len(visits) + 1, MOST_EARLIER),
         suffixes=uploads.TABLES,
         **context,
     )

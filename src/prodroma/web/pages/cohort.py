@@ -24,6 +24,7 @@ from prodroma.web.corrections import (
 from prodroma.web.reading_forms import ReadingForms
 from prodroma.web.refusals import Control, problem_of
 from prodroma.web.rendering import back_of, confirm, go_to, page
+from prodroma.web.saved_starts import what_stays
 from prodroma.web.site import Here, NamedStudy, Site, own_predictors
 from prodroma.web.uploads import Fields
 from prodroma.web.workspace import Study
@@ -79,15 +80,16 @@ def example(request: Request, site: Here) -> Response:
 
 
 @router.get("/{study}/delete")
-def ask_to_delete(request: Request, study: NamedStudy) -> Response:
+def ask_to_delete(request: Request, site: Here, study: NamedStudy) -> Response:
     loss = f"This deletes the copy of its data, and every run on it ({len(study.runs())})."
-    return confirm(request, f"Delete {study.title}?", loss, "/studies")
+    return confirm(
+        request, f"Delete {study.title}?", loss, "/studies", what_stays(site.kept, study)
+    )
 
 
 @router.post("/{study}/delete")
 def delete(request: Request, site: Here, study: NamedStudy) -> Response:
-    site.runs.cancel(study.folder)
-    study.delete()
+    site.delete(study)
     return go_to(request, "/studies")
 
 
@@ -126,10 +128,20 @@ def _header(spec: Any) -> Any:
     return spec.get("column") if isinstance(spec, dict) else spec
 
 
+def _with_measure(study: Study, rule: dict[str, Any]) -> dict[str, Any]:
+    """A cut-off alone is for the measure in the histogram, if no other decides anyone's status."""
+    if "source" in rule or not ("positive" in rule or isinstance(rule.get("cutoff"), float)):
+        return rule
+    survey = ReadingForms(study).survey
+    if survey and survey.spreads and "source" not in study.choices.reading.get("amyloid", {}):
+        shown = survey.spreads[0].source.measure
+        if all(each.measure == shown for each in survey.inspection.amyloid if each.people):
+            return {"source": shown} | rule
+    raise ProdromaError("Measure: choose the one that this rule is for.")
+
+
 def _refuse_unapplied(study: Study, rule: dict[str, Any]) -> None:
     """So that the form never shows a rule other than the one that decides."""
-    if "source" not in rule and ("positive" in rule or isinstance(rule.get("cutoff"), float)):
-        raise ProdromaError("Measure: choose the one that this rule is for.")
     if rule:
         with uploads.unplaced(study.folder):
             study.survey().refuse_undefined_amyloid()
@@ -173,7 +185,7 @@ def correct(request: Request, site: Here, study: NamedStudy, form: Fields) -> Re
         if "undo" in form:
             columns = {name: spec for name, spec in columns.items() if name != form["undo"]}
         elif "cutoff" in form:
-            amyloid = amyloid_of(form)
+            amyloid = _with_measure(study, amyloid_of(form))
         else:
             columns = _with_column(columns, *column_of(form, own_names))
         study.choices.reading = reading | {"columns": columns, "amyloid": amyloid}

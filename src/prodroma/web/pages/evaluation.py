@@ -13,9 +13,15 @@ from prodroma.study.results import Results
 from prodroma.web import building, uploads
 from prodroma.web.corrections import AS_WRITTEN
 from prodroma.web.history import MODEL, Kind, Record
-from prodroma.web.pages.question import CONTROLS, grouped_columns, opening_form, question_problem
+from prodroma.web.pages.question import (
+    CONTROLS,
+    grouped_columns,
+    opening_form,
+    question_problem,
+    way_back,
+)
 from prodroma.web.reading_forms import ReadingForms
-from prodroma.web.refusals import Control, problem_of
+from prodroma.web.refusals import Control, Problem, problem_of
 from prodroma.web.rendering import go_to, page
 from prodroma.web.site import Here, NamedStudy, Site, own_predictors
 from prodroma.web.titles import among, named
@@ -33,6 +39,7 @@ ACCURACY = _WHO | {
     "upper": Control("upper", "Upper cut-off"),
     "positive": Control("marker_positive", "Positive when"),
 }
+RIVAL_SIDE = Control("rival_positive", "The other is positive when")
 VALIDATION = (
     _WHO
     | AS_WRITTEN
@@ -53,7 +60,7 @@ def _page(
     offers = list(site.offers()) if kind == "validation" else []
     context |= {"found": survey.inspection, "menu": survey.menu, "offers": offers}
     reading = ReadingForms(study, own_predictors(site, form.get("model", "")))
-    context |= {"reading": reading, "back": f"/studies/{study.id}/{kind}"}
+    context |= {"reading": reading, "back": way_back(study, kind, form)}
     context["groups"] = grouped_columns(survey)
     return page(request, f"{kind}.html", study=study, form=form, **context)
 
@@ -71,14 +78,26 @@ def _accuracy_keys(form: Texts) -> dict[str, Any]:
     ends = [ACCURACY[key] for key in ("cutoffs", "upper")]
     cutoffs = [typed_number(form[end.id], end.label) for end in ends if form.get(end.id)]
     outcome, where = building.outcome(form), building.population(form)
+    sides = zip(markers, (form.get("positive"), form.get(RIVAL_SIDE.id)), strict=False)
     return {
         "marker": markers,
         "outcome": outcome,
         "where": where,
         "cutoffs": {markers[0]: cutoffs} if cutoffs else None,
-        "positive": {markers[0]: form["positive"]} if form.get("positive") else None,
+        "positive": {marker: side for marker, side in sides if side} or None,
         "title": f"Accuracy of {named(markers)} for {outcome_words(outcome)}{among(where)}",
     }
+
+
+def _accuracy_problem(study: Study, form: Texts, error: ProdromaError) -> Problem:
+    """The library has one key for both markers' sides, and its message starts with the marker."""
+    problem, first = question_problem(study, form, error, ACCURACY), ACCURACY["positive"]
+    if problem.control != first or form.get("rival", "") in ("", form.get("marker")):
+        return problem
+    label = study.survey().menu.numbers.get(form["rival"], form["rival"])
+    if not str(error).casefold().startswith(f"{label} points".casefold()):
+        return problem
+    return Problem(problem.text.replace(first.label, RIVAL_SIDE.label), RIVAL_SIDE)
 
 
 @router.post("/accuracy")
@@ -95,7 +114,7 @@ def accuracy(request: Request, site: Here, study: NamedStudy, form: Fields) -> R
         record = Record(kind="accuracy", title=found.title, form=form.multi_items(), keys=keys)
         run = site.runs.start(study, lambda: study.add_run(record, lambda _: {}))
     except ProdromaError as error:
-        problem = question_problem(study, form, error, ACCURACY)
+        problem = _accuracy_problem(study, form, error)
         return _page(request, site, study, "accuracy", form, error=problem)
     return go_to(request, run.address)
 

@@ -1,10 +1,8 @@
 """The trial planner. A design is its address, and can be saved, compared and downloaded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from html import escape
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -12,20 +10,19 @@ import pandas as pd
 from fastapi import APIRouter, HTTPException, Request, Response
 from markupsafe import Markup
 
-from prodroma.api.trial import Assumptions, Planner, RunStart, run_start
+from prodroma.api.trial import Assumptions, Planner, RunStart
 from prodroma.errors import ProdromaError
-from prodroma.models.outcome_words import outcome_words, population_words
 from prodroma.notices import FOR_RESEARCH, SIMULATED
-from prodroma.report.sections.trial_words import STAGE_NAMES, trial_answer
+from prodroma.phrases import listing
+from prodroma.report.sections.trial_words import STAGE_NAMES
 from prodroma.report.spreadsheets import to_csv
-from prodroma.study.results import Analysis
 from prodroma.web import plan_form
-from prodroma.web.history import KeptRun
 from prodroma.web.plan_form import ENTRIES
 from prodroma.web.refusals import Control, Problem, problem_of
 from prodroma.web.rendering import confirm, download, drawn, go_to, page
+from prodroma.web.saved_starts import find_start, is_orphan
 from prodroma.web.site import OUTDATED, Here, Site
-from prodroma.web.titles import analysis_titles
+from prodroma.web.trial_start import Start
 from prodroma.web.uploads import Fields
 from prodroma.web.workspace import DESIGNS, SavedDesign
 
@@ -36,23 +33,23 @@ BESIDE = Control("beside", "Set beside")
 
 
 @lru_cache(maxsize=16)
-def _run_start(run: Path | None, which: str | None) -> RunStart | None:
-    return run_start(run, which) if run else None
+def _run_start(start: Start | None) -> RunStart | None:
+    return RunStart(start.trial, start.is_simulated) if start else None
 
 
 @lru_cache(maxsize=16)
-def _opening(run: Path | None, which: str | None) -> dict[str, str]:
-    if start := _run_start(run, which):
-        return plan_form.filled_in(start.opening)
+def _opening(source: RunStart | None) -> dict[str, str]:
+    if source:
+        return plan_form.filled_in(source.opening)
     return plan_form.filled_in(Assumptions.model_validate({})) | {"analysis": ""}
 
 
 @lru_cache(maxsize=16)
-def _planner(run: Path | None, which: str | None, typed: tuple[str, ...]) -> Planner:
+def _planner(source: RunStart | None, typed: tuple[str, ...]) -> Planner:
     """Kept, since the alternatives are asked for next, and a simulation should not run twice."""
-    opening = _opening(run, which)
+    opening = _opening(source)
     changed = plan_form.changes(dict(zip(opening, typed, strict=True)), opening)
-    return Planner(_run_start(run, which), plan_form.keys_of(changed))
+    return Planner(source, plan_form.keys_of(changed))
 
 
 @lru_cache(maxsize=256)
@@ -73,56 +70,13 @@ def _fields(typed: tuple[tuple[str, str], ...], problem: Problem | None) -> Mark
     return Markup("".join(_field(name, text, problem) for name, text in typed))
 
 
-@dataclass(frozen=True)
-class Start:
-    """The analysis of a run that a design starts from."""
-
-    run: KeptRun
-    analysis: Analysis
-    others: dict[str, str]
-    is_outdated: bool
-
-    @property
-    def query(self) -> dict[str, str]:
-        run = self.run
-        return {"study": run.study_id, "run": str(run.number), "which": self.analysis.name}
-
-    @property
-    def facts(self) -> dict[str, str]:
-        analysis, trial = self.analysis, self.analysis.trial
-        assert trial
-        return {
-            "Run": f"{self.run.record.title} (run {self.run.number})",
-            "Endpoint": outcome_words(trial.endpoint),
-            "Population": population_words(analysis.where) if analysis.where else "Everyone",
-            "Selected by": self.others[analysis.name],
-        }
-
-    @property
-    def cautions(self) -> list[str]:
-        return [*([OUTDATED] if self.is_outdated else []), *self.analysis.cautions]
-
-
-def _start(site: Site, query: Mapping[str, str]) -> Start | None:
-    if not query.get("study"):
-        return None
-    study = site.kept.study(query["study"])
-    run = study.run(query["run"]) if query.get("run") else study.latest_finished()
-    results = run.results
-    trials = {a.name: a for a in (results.done if results else ()) if a.trial and a.trial.declines}
-    if not (results and (analysis := trials.get(query.get("which") or next(iter(trials), "")))):
-        raise HTTPException(404, "This run has no such trial. Repeat it, and size a trial too.")
-    titles = analysis_titles(results)
-    return Start(run, analysis, {name: titles[name] for name in trials}, study.is_outdated(run))
-
-
 class Design:
     """Whatever the query leaves out is as the planner opens."""
 
     def __init__(self, site: Site, query: Mapping[str, str]) -> None:
-        self.start = start = _start(site, query)
-        self._source = (start.run.output, start.analysis.name) if start else (None, None)
-        self._opening = _opening(*self._source)
+        self.start = find_start(site.kept, query)
+        self._source = _run_start(self.start)
+        self._opening = _opening(self._source)
         self.form = {name: query.get(name, text).strip() for name, text in self._opening.items()}
 
     @property
@@ -137,16 +91,31 @@ class Design:
 
     @cached_property
     def planner(self) -> Planner:
-        return _planner(*self._source, tuple(self.form.values()))
+        return _planner(self._source, tuple(self.form.values()))
 
     @property
     def inputs(self) -> dict[str, str]:
         return (self.start.facts if self.start else {}) | plan_form.listed(self.form)
 
     @property
+    def run_cautions(self) -> list[str]:
+        start = self.start
+        return [*([OUTDATED] if start.is_outdated else []), *start.cautions] if start else []
+
+    @property
+    def visits_left_out(self) -> list[str]:
+        """A note and not a refusal, so that a shorter duration can be tried on the same visits."""
+        stated = self.planner.as_stated.assumptions
+        if not (late := [f"{t:g}" for t in stated.earlier_visits if t > stated.duration]):
+            return []
+        visits = "visit at {} years is" if len(late) == 1 else "visits at {} years are"
+        return [f"The {visits.format(listing(late))} after the trial's end, and so left out."]
+
+    @property
     def figures(self) -> dict[str, str]:
         plan, funnel = self.planner.as_stated, self.planner.chosen
         return {
+            "Visits at, years": ", ".join(f"{years:.3g}" for years in plan.visits),
             "Controls": f"{plan.per_arm:,}",
             "Enrolled": f"{plan.total:,}",
             "Approached": f"{funnel.counts['approach']:,.0f}",
@@ -156,7 +125,7 @@ class Design:
 
     def best(self, name: str) -> str | None:
         """The query of the cheapest or the fastest. A run's own have the cohort's cut-offs."""
-        if self.start and self.start.analysis.trial and self.start.analysis.trial.funnel:
+        if self.start and self.start.trial.funnel:
             return None
         found = getattr(self.planner.with_alternatives, name)
         cutoffs = {
@@ -208,7 +177,8 @@ def _page(request: Request, site: Site, template: str) -> Response:
         entries=ENTRIES,
         courses=plan_form.COURSES,
         stages=STAGE_NAMES,
-        trial_answer=trial_answer,
+        unsaved=query.get("unsaved"),
+        is_orphan=lambda each: is_orphan(site.kept, each),
         **context,
     )
 
@@ -230,7 +200,7 @@ def table(request: Request, site: Here) -> Response:
     design = Design(site, request.query_params)
     plan, start = design.planner.with_alternatives, design.start
     notes = [plan.answer, plan.trial.answer, *plan.details, *plan.notes]
-    notes += [*start.cautions, *start.analysis.notes] if start else []
+    notes += [*design.visits_left_out, *design.run_cautions, *(start.notes if start else ())]
     notes += [SIMULATED, FOR_RESEARCH] if plan.simulated else [FOR_RESEARCH]
     rows = [("Input", *each) for each in design.inputs.items()]
     rows += [("Result", *each) for each in design.figures.items()]
@@ -243,9 +213,13 @@ def table(request: Request, site: Here) -> Response:
 @router.post("/designs")
 def save(request: Request, site: Here, form: Fields) -> Response:
     design = Design(site, dict(parse_qsl(form.get("design", ""), keep_blank_values=True)))
-    usual = f"{design.planner.as_stated.total:,} enrolled, {design.form['slowing']}% slowing"
-    title = form.get("title", "")[:LONGEST_TITLE] or usual
-    site.kept.add_design(SavedDesign(title=title, form=design.query))
+    title = form.get("title", "")[:LONGEST_TITLE]
+    try:
+        usual = f"{design.planner.as_stated.total:,} enrolled, {design.form['slowing']}% slowing"
+    except ProdromaError:
+        return go_to(request, f"/planner?{urlencode(design.query | {'unsaved': title})}")
+    start = design.start.without_run() if design.start else None
+    site.kept.add_design(SavedDesign(title=title or usual, form=design.query, start=start))
     return go_to(request, f"/planner?{urlencode(design.query)}#saved")
 
 

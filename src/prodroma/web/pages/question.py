@@ -11,6 +11,7 @@ from prodroma.api.trial import ANALYSES
 from prodroma.cohort.dictionary import variables
 from prodroma.errors import ProdromaError
 from prodroma.models.outcome_words import outcome_words, population_words
+from prodroma.report.sections.participants import flow_in_words
 from prodroma.study.recipe import load_recipe, recipe_names
 from prodroma.study.survey import Survey
 from prodroma.web import building
@@ -116,6 +117,12 @@ def opening_form(request: Request, study: Study, last: list[tuple[str, str]]) ->
     return Texts(study.run(like).form() if like else last)
 
 
+def way_back(study: Study, path: str, form: Texts) -> str:
+    """To this question, once the data is mended. An unchanged repeat has no draft to return to."""
+    like = f"?like={form['like']}" if form.get("like") else ""
+    return f"/studies/{study.id}/{path}{like}"
+
+
 def _page(request: Request, study: Study, form: Texts, **context: Any) -> Response:
     survey = study.survey()
     return page(
@@ -129,8 +136,9 @@ def _page(request: Request, study: Study, form: Texts, **context: Any) -> Respon
         analyses=[(name, each.label) for name, each in ANALYSES.items() if name != "logrank"],
         recipes={name: load_recipe(name).stated["title"] for name in recipe_names()},
         question_title=question_title,
+        flow_in_words=flow_in_words,
         reading=ReadingForms(study),
-        back=f"/studies/{study.id}/design",
+        back=way_back(study, "design", form),
         **context,
     )
 

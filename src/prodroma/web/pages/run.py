@@ -21,6 +21,8 @@ from prodroma.web.pages.evaluation import overlap_warning
 from prodroma.web.pages.question import CONTROLS, RUNNING
 from prodroma.web.refusals import Control, problem_of
 from prodroma.web.rendering import back_of, confirm, download, go_to, page, root_of
+from prodroma.web.repeating import command_for
+from prodroma.web.saved_starts import what_stays
 from prodroma.web.site import OUTDATED, Here, NamedRun, NamedStudy, Site, offers_of
 from prodroma.web.titles import analysis_titles
 from prodroma.web.uploads import Fields
@@ -121,6 +123,7 @@ def _page(request: Request, site: Site, study: Study, run: KeptRun, **context: A
         run=run,
         progress=status,
         again=again,
+        command=command_for(run.record, study.own_names),
         back=run.address,
         outdated=study.is_outdated(run) and OUTDATED,
         in_words=lambda text: problem_of(text, controls),
@@ -157,15 +160,15 @@ def rename(request: Request, run: NamedRun, form: Fields) -> Response:
 
 
 @router.get("/runs/{run}/delete")
-def ask_to_delete(request: Request, run: NamedRun) -> Response:
+def ask_to_delete(request: Request, site: Here, study: NamedStudy, run: NamedRun) -> Response:
     loss = "This deletes its report, its results and its calculators. The data stays."
-    return confirm(request, f"Delete “{run.record.title}”?", loss, run.address)
+    stays = what_stays(site.kept, study, run)
+    return confirm(request, f"Delete “{run.record.title}”?", loss, run.address, stays)
 
 
 @router.post("/runs/{run}/delete")
 def delete(request: Request, site: Here, study: NamedStudy, run: NamedRun) -> Response:
-    site.runs.cancel(run.folder)
-    run.delete()
+    site.delete(study, run)
     return go_to(request, f"/studies/{study.id}/runs")
 
 

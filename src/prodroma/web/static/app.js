@@ -88,12 +88,16 @@ function keepLive(form) {
 
 // The numbers of people follow a question as it is built, and the server keeps it.
 function keepCounting(form) {
-  const update = updater(form, { preview: "on" });
+  // An old run that is only looked at must not replace the question that was being built.
+  const like = new URLSearchParams(location.search).get("like");
+  const extra = like ? { preview: "on", like } : { preview: "on" };
+  const update = updater(form, extra);
   let timer;
   all("[data-unless-live]").forEach((button) => button.remove());
   form.addEventListener("input", () => {
     // From here on, a reload shows the question as it was left, and not the run that it began from.
     history.replaceState(null, "", form.action);
+    delete extra.like;
     byId("result").ariaBusy = true;
     clearTimeout(timer);
     timer = setTimeout(update, PAUSE_IN_CHOOSING);
