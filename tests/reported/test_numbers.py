@@ -131,20 +131,25 @@ def test_a_study(change, visits):
     check(change.analyses["all"], expected)
 
 
+def gain_in(first, second):
+    errors, others = (((r.prediction - r.outcome) ** 2).to_numpy() for r in (first, second))
+    gain, variance = metrics.share_of_variance(first, pd.Series(others - errors, first.index), 1.5)
+    unexplained, _ = metrics.share_of_variance(first, pd.Series(errors, first.index), 1.5)
+    return gain, variance + (5 * unexplained / len(once(first))) ** 2
+
+
 def test_a_comparison(change):
     first, second = change.rows("all"), change.rows("few")
-    saved = (second.prediction - second.outcome).to_numpy() ** 2
-    gain, variance = metrics.share_of_variance(
-        first, saved - (first.prediction - first.outcome) ** 2, 1.5
-    )
+    gain, variance = gain_in(first, second)
+    measured = gain_in(*(rows[rows.marker.notna()] for rows in (first, second)))
     r2 = [change.analyses[name]["performance"]["r2"]["estimate"] for name in ("all", "few")]
     assert gain == pytest.approx(r2[0] - r2[1]) and gain > 0.1
-    variance += (5 * (1 - r2[0]) / len(once(first))) ** 2
     expected = {
         "first": "all",
         "likelihood_ratio": ...,
         "people": len(once(first)),
         "difference": metrics.normal(gain, variance),
+        "difference_fully_measured": metrics.normal(*measured),
         "p": pytest.approx(metrics.p_value(gain, variance), rel=1e-5),
     }
     check(change.results["comparisons"], [expected])

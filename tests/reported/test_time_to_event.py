@@ -177,16 +177,24 @@ def test_a_study(onset):
     assert not onset.analyses["all"]["notes"]
 
 
+def gain_in(first_rows, second_rows):
+    (first, influence), (second, other) = harrell(first_rows), harrell(second_rows)
+    variance = 1.5 * ((influence - other) ** 2).sum(axis=1).mean()
+    luck = metrics.luck_of_fits(concordance(first_rows, 1.5)["concordance"])
+    return first - second, variance + luck
+
+
 def test_a_comparison(onset):
-    (first, influence), (second, other) = (harrell(onset.rows(name)) for name in ("all", "few"))
-    gain, variance = first - second, 1.5 * ((influence - other) ** 2).sum(axis=1).mean()
+    both = onset.rows("all"), onset.rows("few")
+    gain, variance = gain_in(*both)
+    measured = gain_in(*(rows[rows.marker.notna()] for rows in both))
     assert gain > 0.05
-    variance += metrics.luck_of_fits(concordance(onset.rows("all"), 1.5)["concordance"])
     expected = {
         "first": "all",
         "likelihood_ratio": ...,
         "people": 160,
         "difference": metrics.normal(gain, variance),
+        "difference_fully_measured": metrics.normal(*measured),
         "p": metrics.p_value(gain, variance),
     }
     check(onset.results["comparisons"], [expected])

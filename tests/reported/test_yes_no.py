@@ -305,6 +305,8 @@ def test_a_comparison(study):
         metrics.area(first) - metrics.area(second),
         metrics.paired_variance(first, second),
     )
+    one, two = (rows[rows.marker.notna()] for rows in (first, second))
+    measured = metrics.area(one) - metrics.area(two), metrics.paired_variance(one, two)
     wins, losses, n = (right & ~other).sum() / 2, (other & ~right).sum() / 2, len(once(first))
     assert gain > 0 and wins > losses
     expected = {
@@ -313,6 +315,7 @@ def test_a_comparison(study):
         "second": "few",
         "people": n,
         "difference": metrics.normal(gain, variance),
+        "difference_fully_measured": metrics.normal(*measured),
         "p": metrics.p_value(gain, variance),
         "aic_difference": study.analyses["all"]["aic"] - logistic(once(second), SETS["few"]).aic,
         "accuracy_difference": right.mean() - other.mean(),

@@ -114,7 +114,7 @@ def test_the_first_lines_name_what_is_left_out_or_imputed(tmp_path, cli, blank_f
         "fit", path, "--outcome", "amyloid", "--learners", "glm", "--jobs", 1, "-o", tmp_path / "r"
     )
     first = " ".join(printed.split("A model from")[0].split())
-    assert "leave out gait, smoker" in first and "largely imputed: MMSE (40%)" in first
+    assert "leave out gait, smoker" in first and "so imputed: MMSE (40%)" in first
 
 
 @pytest.mark.parametrize("kind", ["words", "nearly", "number"])

@@ -138,7 +138,7 @@ def test_predict_flags_and_refuses(fitted, tmp_path, cli):
     ]
     assert list(table.probability.isna()) == [False, False, False, True]
     for broken, message in (
-        (people.assign(ApoE=None), "needs apoe"),
+        (pd.concat([people.iloc[:, 1:]] * 2).assign(ApoE=None), "needs apoe"),
         (people.drop(columns="AGE"), "no column 'age'"),
         (people.head(1).assign(AGE=840), "outside the range"),
     ):

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from prodroma.arrays import Ints
+from prodroma.arrays import Flags, Ints
 from prodroma.cohort.amyloid import AmyloidRule, AmyloidSource, amyloid_status, moved_baseline
 from prodroma.cohort.dictionary import candidates, family, propose, variables
 from prodroma.cohort.missing_codes import refuse_codes
@@ -22,7 +22,7 @@ from prodroma.cohort.tables.discovery import Inputs
 from prodroma.errors import CohortError, UnknownNameError, nearest
 from prodroma.expressions.evaluate import evaluate, evaluate_condition
 from prodroma.expressions.syntax import parse
-from prodroma.expressions.values import Values, Visits
+from prodroma.expressions.values import UNDEFINED, Values, Visits
 
 Meaning = tuple[Literal["derived", "amyloid", "variable", "column"], str]
 MOST_HEADERS_SHOWN = 25
@@ -133,6 +133,13 @@ class Cohort:
     def condition(self, text: str) -> Values:
         self.asked.add(self.quoted(text))
         return evaluate_condition(self.quoted(text), self)
+
+    def refuse_undefined(self, text: str, values: Values, among: Flags | Ints) -> None:
+        """Taken as missing, the logarithm of a value too low to measure would be imputed."""
+        if (first := values.first_undefined(among)) is not None:
+            is_by_visit = values.data.size != len(self.ids)
+            row = self.source_rows()[self.visits.person[first] if is_by_visit else first]
+            raise CohortError(f"{self.name}, the person in row {row}: {text} {UNDEFINED}")
 
     def meaning(self, name: str) -> Meaning | None:
         bare, store = name.strip("`"), self.store

@@ -13,7 +13,7 @@ from prodroma.arrays import Floats
 from prodroma.errors import UnknownNameError, nearest
 from prodroma.expressions import classes, durations, longitudinal
 from prodroma.expressions.syntax import Expression, names_in, parse
-from prodroma.expressions.values import Scope, Values, fold_name, fold_text, lineage
+from prodroma.expressions.values import Scope, Values, Visits, fold_name, fold_text, lineage
 
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -63,6 +63,14 @@ def _join(parts: list[Values], deciding: int) -> Values:
 
 def _negate(flag: Values) -> Values:
     return Values(1 - flag.data, "flag", **lineage(flag))
+
+
+def _undefined_by_person(series: Values, visits: Visits) -> Values:
+    """For what is about to become one value for each person."""
+    if series.undefined is None:
+        return series
+    people = visits.person[series.undefined & ~series.known]
+    return replace(series, undefined=np.isin(np.arange(visits.baseline.size), people))
 
 
 def _is_text(node: ast.expr) -> bool:
@@ -152,8 +160,13 @@ class _Walk:
         usable = np.isfinite(data)
         if function is operator.pow:
             usable &= parts[0].known & parts[1].known
+        inherited = lineage(*parts)
+        undefined = np.logical_and.reduce([~usable, *(part.known for part in parts)])
+        if undefined.any():
+            earlier = inherited["undefined"]
+            inherited["undefined"] = undefined if earlier is None else undefined | earlier
         per_year = _per_year(function, nodes, parts)
-        return Values(np.where(usable, data, np.nan), per_year=per_year, **lineage(*parts))
+        return Values(np.where(usable, data, np.nan), per_year=per_year, **inherited)
 
     def compare(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> Values:
         if isinstance(sign, ast.In | ast.NotIn):
@@ -232,7 +245,8 @@ class _Walk:
             return self.survival(node)
         visits, each_visit = self.scope.follow_up(), _Walk(self.expression, self.scope, True)
         if name == "time_to":
-            return longitudinal.time_to(each_visit.condition(node.args[0]), visits)
+            holds = each_visit.condition(node.args[0])
+            return longitudinal.time_to(_undefined_by_person(holds, visits), visits)
         series = (each_visit.number if name == "change" else each_visit.values)(node.args[0])
         if name == "worsens" and not (series.worse or series.is_yes_no):
             raise self.error(
@@ -244,7 +258,7 @@ class _Walk:
             "change": longitudinal.change,
             "worsens": longitudinal.worsens,
         }[name]
-        return function(series, visits, *self.horizon(node))
+        return function(_undefined_by_person(series, visits), visits, *self.horizon(node))
 
     def classes(self, function: str, subject: ast.expr, *labels: ast.expr) -> Values:
         values, name = self.values(subject), ast.unparse(subject)

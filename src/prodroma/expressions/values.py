@@ -12,6 +12,11 @@ from prodroma.arrays import Flags, Floats, Ints
 
 Kind = Literal["number", "flag", "category", "event"]
 Direction = Literal["higher", "lower"]
+UNDEFINED = (
+    "cannot be worked out: it takes the logarithm or root of too low a value, or divides by 0. "
+    "If 0 means below the assay's limit, put the limit in its place, in the table or as in "
+    "log(max(x, 0.05)). If it means not measured, leave it blank."
+)
 
 
 def fold_text(text: str) -> str:
@@ -74,6 +79,8 @@ class Values:
     ineligible: Flags | None = None
     # People who lack the baseline value from which it would start.
     no_start: Flags | None = None
+    # Where a step had no result from known values, as log(0) and 1 / 0 have none.
+    undefined: Flags | None = None
 
     @property
     def known(self) -> Flags:
@@ -84,6 +91,13 @@ class Values:
         if self.kind != "number":
             return self.kind == "flag"
         return bool(np.isin(self.data[self.known], (0, 1)).all())
+
+    def first_undefined(self, among: Flags | Ints) -> int | None:
+        """The first of these that is missing only because it cannot be worked out."""
+        if self.undefined is None:
+            return None
+        found = np.arange(self.data.size)[among][(self.undefined & ~self.known)[among]]
+        return int(found[0]) if found.size else None
 
     def level_index(self, label: str) -> int | None:
         folded = {fold_text(level): index for index, level in enumerate(self.levels)}
@@ -107,6 +121,7 @@ def lineage(*parts: Values) -> dict[str, Any]:
         "later": any(part.later for part in parts),
         "ineligible": _anyone([part.ineligible for part in parts]),
         "no_start": _anyone([part.no_start for part in parts]),
+        "undefined": _anyone([part.undefined for part in parts]),
     }
 
 

@@ -35,7 +35,7 @@ def _skewness(values: Floats) -> float:
     return float(standard**2 @ standard / values.size)
 
 
-def _shift(ordered: Floats) -> float | None:
+def log_shift(ordered: Floats) -> float | None:
     """A power of ten that keeps zero finite, if the logarithm would make the values symmetric."""
     skewness = _skewness(ordered)
     if skewness < SKEWED or ordered[int(BELOW_ZERO * ordered.size)] < 0:
@@ -68,7 +68,7 @@ class Curve:
         distinct = int(np.count_nonzero(counts))
         if distinct < FEW_VALUES:
             return cls(can_interact=True)
-        shift = _shift(ordered)
+        shift = log_shift(ordered)
         count = 3 + int(np.searchsorted(PEOPLE_FOR_KNOTS, ordered.size))
         knots = choose_knots(ordered, min(count, distinct - 1))
         line = _standard(ordered if shift is None else shifted_log(ordered, shift))

@@ -224,7 +224,7 @@ def _check_directions(model: Model, cohort: Cohort, among: Flags, confirmed: set
         if not (imputer := part.pipeline.preparation.imputer):
             continue
         x = encode(part.inputs, cohort, members(part, cohort, among)[:ENOUGH_PEOPLE])
-        against = reversed_column(imputer.scaling.keeping_gaps(x), imputer.correlation, part.n)
+        against = reversed_column(imputer.standardise(x), imputer.correlation, part.n)
         owners = predictor_of(part.inputs)[against]
         columns = [_Column(cohort, part.inputs[owner].expression, among) for owner in owners]
         if any(confirmed.intersection(column.keys) for column in columns):

@@ -7,6 +7,7 @@ from prodroma.learners.linear import Linear
 from prodroma.models.inputs import Input, predictor_of
 from prodroma.models.model import Fitted
 from prodroma.stats.estimate import Z95
+from prodroma.validation.preparation import Imputer, Scaling
 from prodroma.validation.procedure import Pipeline
 
 PROBES = 32
@@ -14,42 +15,62 @@ PROBES = 32
 FLATTENED_BY = 1.3
 
 
-def _steps(pipeline: Pipeline) -> Floats:
-    """As (the first member's columns, inputs): what a standard deviation of each input moves."""
-    size, scaling = pipeline.n_inputs, pipeline.input_scaling
-    up, down = (pipeline.reduced(scaling.restore(sign * np.eye(size))) for sign in (1, -1))
-    return (up - down) / 2
+class _Probe:
+    """A pipeline's response to its inputs, which vary as the imputer supposes."""
 
+    def __init__(self, pipeline: Pipeline, imputer: Imputer | None) -> None:
+        self.pipeline, self.imputer = pipeline, imputer
+        self.logged = [each.column for each in imputer.logarithms] if imputer else []
 
-def slopes_of(pipeline: Pipeline) -> Floats:
-    """What a standard deviation of each input does to the score.
+    def scaling(self, own: Scaling) -> Scaling:
+        """With that of its logarithm for each skewed measure."""
+        centre, scale = own.centre.copy(), own.scale.copy()
+        if self.imputer:
+            centre[self.logged] = self.imputer.scaling.centre[self.logged]
+            scale[self.logged] = self.imputer.scaling.scale[self.logged]
+        return Scaling(centre, scale)
 
-    For a model that is no straight line, it is the root mean square over made-up people.
-    """
-    size, (first, *others) = pipeline.n_inputs, pipeline.members
-    line = first.predictor if not others and isinstance(first.predictor, Linear) else None
-    if line and not pipeline.preparation.expansion.size:
-        return line.coefficients[1:] @ _steps(pipeline)
-    people = np.random.default_rng(0).normal(size=(size, PROBES))
-    slopes = np.empty(size)
-    for column in range(size):
-        moved = np.tile(people, 3)
-        moved[column] = np.repeat([-Z95, 0, Z95], PROBES)
-        x = pipeline.input_scaling.restore(moved)
-        score = line.linear_term(pipeline.reduced(x)) if line else pipeline.score_of(x)
-        low, middle, high = np.split(score, 3, axis=-1)
-        furthest = np.maximum(np.abs(high - middle), np.abs(low - middle))
-        slopes[column] = np.copysign(np.sqrt(np.mean(furthest**2)) / Z95, np.mean(high - low))
-    return slopes
+    def _inputs(self, standard: Floats) -> Floats:
+        x = self.pipeline.input_scaling.restore(standard)
+        if self.imputer and self.logged:
+            x[self.logged] = self.imputer.restore(standard)[self.logged]
+        return x
 
+    def _steps(self) -> Floats:
+        """As (the first member's columns, inputs): what one SD of each input moves."""
+        one = np.eye(self.pipeline.n_inputs)
+        up, down = (self.pipeline.reduced(self._inputs(sign * one)) for sign in (1, -1))
+        return (up - down) / 2
 
-def _standard_errors(pipeline: Pipeline) -> Floats:
-    """Of the slopes; zero where the model has none."""
-    predictor = pipeline.members[0].predictor
-    if not isinstance(predictor, Linear) or (covariance := predictor.covariance) is None:
-        return np.zeros(pipeline.n_inputs)
-    onto = _steps(pipeline)
-    return np.sqrt(np.maximum(((covariance[1:, 1:] @ onto) * onto).sum(axis=0), 0))
+    def slopes(self) -> Floats:
+        """What a standard deviation of each input does to the score.
+
+        For a model that is no straight line, it is the root mean square over made-up people.
+        """
+        pipeline = self.pipeline
+        size, (first, *others) = pipeline.n_inputs, pipeline.members
+        line = first.predictor if not others and isinstance(first.predictor, Linear) else None
+        if line and not (pipeline.preparation.expansion.size or self.logged):
+            return line.coefficients[1:] @ self._steps()
+        people = np.random.default_rng(0).normal(size=(size, PROBES))
+        slopes = np.empty(size)
+        for column in range(size):
+            moved = np.tile(people, 3)
+            moved[column] = np.repeat([-Z95, 0, Z95], PROBES)
+            x = self._inputs(moved)
+            score = line.linear_term(pipeline.reduced(x)) if line else pipeline.score_of(x)
+            low, middle, high = np.split(score, 3, axis=-1)
+            furthest = np.maximum(np.abs(high - middle), np.abs(low - middle))
+            slopes[column] = np.copysign(np.sqrt(np.mean(furthest**2)) / Z95, np.mean(high - low))
+        return slopes
+
+    def standard_errors(self) -> Floats:
+        """Of the slopes; zero where the model has none."""
+        predictor = self.pipeline.members[0].predictor
+        if not isinstance(predictor, Linear) or (covariance := predictor.covariance) is None:
+            return np.zeros(self.pipeline.n_inputs)
+        onto = self._steps()
+        return np.sqrt(np.maximum(((covariance[1:, 1:] @ onto) * onto).sum(axis=0), 0))
 
 
 def _spread(each: Input, per_unit: Floats, centre: Floats, scale: Floats) -> Floats:
@@ -69,12 +90,15 @@ class Imputation:
     """For a part's inputs, as they act in `pipeline`: its own, or its reference."""
 
     def __init__(self, part: Fitted, pipeline: Pipeline) -> None:
-        self.imputer, scaling = part.pipeline.preparation.imputer, part.pipeline.input_scaling
+        self.imputer = part.pipeline.preparation.imputer
+        probe = _Probe(pipeline, self.imputer)
+        scaling = probe.scaling(part.pipeline.input_scaling)
         centre, scale = scaling.centre, scaling.scale
-        theirs = np.where(pipeline.input_scaling.scale > 0, pipeline.input_scaling.scale, np.inf)
-        per_unit = slopes_of(pipeline) / theirs
+        theirs = probe.scaling(pipeline.input_scaling).scale
+        theirs[theirs == 0] = np.inf
+        per_unit = probe.slopes() / theirs
         # The true slopes may be steeper than those fitted.
-        steepest = np.hypot(per_unit, Z95 * _standard_errors(pipeline) / theirs)
+        steepest = np.hypot(per_unit, Z95 * probe.standard_errors() / theirs)
         if not all(isinstance(member.predictor, Linear) for member in pipeline.members):
             steepest *= FLATTENED_BY
         self.per_unit = np.copysign(steepest, per_unit)

@@ -29,6 +29,7 @@ class People(Protocol):
     def evaluate(self, text: str, by_visit: bool = False) -> Values: ...
     def condition(self, text: str) -> Values: ...
     def has_all(self, text: str) -> bool: ...
+    def refuse_undefined(self, text: str, values: Values, among: Flags | Ints) -> None: ...
 
 
 class Input(Strict):
@@ -113,6 +114,8 @@ def encode(inputs: tuple[Input, ...], cohort: People, people: Ints) -> Floats:
     owner = predictor_of(inputs)
     x = np.empty((owner.size, people.size))
     for start, each in zip(np.searchsorted(owner, range(len(inputs))), inputs, strict=True):
-        columns = each.columns(each.positions(cohort.evaluate(each.expression))[people])
+        values = cohort.evaluate(each.expression)
+        cohort.refuse_undefined(each.expression, values, people)
+        columns = each.columns(each.positions(values)[people])
         x[start : start + len(columns)] = columns
     return x

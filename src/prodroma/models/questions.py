@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from prodroma.arrays import Flags, Ints
 from prodroma.cohort.decoding import describe_as
 from prodroma.cohort.dictionary import YES_NO, Variable, candidates, variable_named, variables
 from prodroma.config import Strict
@@ -200,6 +201,10 @@ class Person:
 
     def condition(self, text: str) -> Values:
         return evaluate_condition(text, self)
+
+    def refuse_undefined(self, text: str, values: Values, among: Flags | Ints) -> None:
+        if values.first_undefined(among) is not None:
+            raise ModelError(f"{text} cannot be worked out from these values. Check them.")
 
     def has_all(self, text: str) -> bool:
         return all(name in self.answers or name in self.derived for name in parse(text).names)

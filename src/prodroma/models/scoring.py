@@ -69,6 +69,8 @@ OTHER_POPULATION = "outside the model's population"
 # So many widths of the training range beyond it, a person is unlike anyone whom the model knows.
 FAR = 1.5
 ROUNDING = 1e-6
+# Among more people, a column that is blank for all is a slip in the table, and not a gap.
+FEW_PEOPLE = 5
 
 
 def _limits(scale: Scale, cohort: People) -> tuple[Floats | float, Floats | float]:
@@ -96,7 +98,9 @@ def members(part: Fitted, cohort: People, among: Flags) -> Ints:
 def _refuse_absent(part: Fitted, cohort: People, among: Flags) -> None:
     for each in part.inputs:
         values, name = cohort.evaluate(each.expression), each.expression.strip("`")
-        if np.isnan(each.positions(values)[among]).all():
+        cohort.refuse_undefined(name, values, among)
+        is_blank_by_chance = among.sum() <= FEW_PEOPLE and not values.known[among].any()
+        if np.isnan(each.positions(values)[among]).all() and not is_blank_by_chance:
             unseen = (
                 f" It knows only {', '.join(each.levels)}." if values.known[among].any() else ""
             )
@@ -175,7 +179,7 @@ def mark_other_population(model: Model, cohort: People, among: Flags, scores: Sc
 def score(
     model: Model, cohort: People, among: Flags | None = None, refuse_absent: bool = True
 ) -> Scores:
-    """With `refuse_absent`, a predictor that nobody has is an error, and not imputed."""
+    """With `refuse_absent`, a predictor that nobody has is an error, unless they are few."""
     size = len(cohort.ids)
     among = np.ones(size, dtype=bool) if among is None else among
     n_risks = max(len(model.horizons), len(model.classes), 1)

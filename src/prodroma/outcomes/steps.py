@@ -47,7 +47,7 @@ class _Split:
         design = self.expansion.apply(self.x)
         self.scaling = Scaling.fit(design, np.arange(train.size))
         self.by_the_mean = self.scaling.apply_once(design)
-        self.with_gaps = self.imputer.scaling.keeping_gaps(self.x) if self.imputer else self.x
+        self.with_gaps = self.imputer.standardise(self.x) if self.imputer else self.x
 
     def design(self, inputs: Flags, can_impute: bool) -> Floats:
         """Imputed from these inputs alone."""
@@ -56,11 +56,11 @@ class _Split:
             return self.by_the_mean[columns]
         precision = np.linalg.inv(self.imputer.correlation[inputs][:, inputs])
         filled, _ = expectation(self.with_gaps[inputs], precision, False)
-        if not self.expansion.size:
+        if not (self.expansion.size or self.imputer.logarithms):
             return filled
         standard = self.with_gaps.copy()
         standard[inputs] = filled
-        x = np.where(np.isnan(self.x), self.imputer.scaling.restore(standard), self.x)
+        x = np.where(np.isnan(self.x), self.imputer.restore(standard), self.x)
         return self.scaling.apply_once(self.expansion.apply(x))[columns]
 
     def predict(self, inputs: Flags, can_impute: bool) -> Floats:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from prodroma.cohort.cohort import Cohort
 from prodroma.models.model import Fitted, Model
 from prodroma.outcomes.base import Fit
@@ -65,9 +67,11 @@ class Assembler:
         if not plan.jobs:
             return skipped
         strata = [self._stratum(plan, job, *next(answers)) for job in plan.jobs]
-        for job, each in zip(plan.jobs, strata, strict=True):
-            self.designs[job.heading.name] = Design(plan.terms, [each.fit])
-        self.designs[plan.heading.name] = Design(plan.terms, [each.fit for each in strata])
+        measured = [job.people[~np.isnan(job.data.x).any(axis=0)] for job in plan.jobs]
+        for job, each, people in zip(plan.jobs, strata, measured, strict=True):
+            self.designs[job.heading.name] = Design(plan.terms, [each.fit], people)
+        fits = [each.fit for each in strata]
+        self.designs[plan.heading.name] = Design(plan.terms, fits, np.concatenate(measured))
         whole, apart = strata[0].fields, []
         if self.study.strata:
             pairs = zip(plan.jobs, strata, strict=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from prodroma.arrays import Ints
 from prodroma.outcomes.base import Fit
 from prodroma.outcomes.likelihood import columns_of, likelihood_ratio
 from prodroma.study.results import Analysis, Comparison, Fields
@@ -18,10 +19,16 @@ MOST_FOR_ALL_PAIRS = 8
 
 
 class Design(NamedTuple):
-    """An analysis's terms, and its fit in each stratum."""
+    """An analysis's terms, its fit in each stratum, and who has all its predictors."""
 
     terms: StatedTerms
     fits: list[Fit]
+    # As positions in the cohort.
+    fully_measured: Ints | None = None
+
+    @property
+    def is_imputed(self) -> bool:
+        return any(fit.procedure.impute == "regression" and fit.data.has_gaps for fit in self.fits)
 
 
 def _added(larger: Analysis, smaller: Analysis, designs: Mapping[str, Design]) -> list[str]:
@@ -59,18 +66,40 @@ def on_shared_people(one: OutOfFold, other: OutOfFold) -> tuple[OutOfFold, OutOf
     )
 
 
-def _compare(
-    first: Analysis, second: Analysis, one: OutOfFold, other: OutOfFold, added_value: Fields
-) -> Comparison:
-    aic_difference = None
+def _in_fully_measured(
+    larger: Analysis, one: OutOfFold, other: OutOfFold, design: Design
+) -> Fields:
+    """Part of a gain in everyone may come from standing in for a predictor that is missing."""
+    if not larger.fully_measured or design.fully_measured is None:
+        return {}
+    measured = np.isin(one.people, design.fully_measured)
+    compared = larger.kind.compare(one[measured], other[measured])
+    return {"difference_fully_measured": compared["difference"]}
+
+
+def _aic_difference(first: Analysis, second: Analysis, designs: Mapping[str, Design]) -> Fields:
+    """None after imputation, since a likelihood would take the imputed values as measured."""
     same_rows = first.training == second.training and first.n == second.n
-    if same_rows and first.aic is not None and second.aic is not None:
-        aic_difference = first.aic - second.aic
+    is_imputed = designs and (designs[first.name].is_imputed or designs[second.name].is_imputed)
+    if not same_rows or is_imputed or first.aic is None or second.aic is None:
+        return {}
+    return {"aic_difference": first.aic - second.aic}
+
+
+def _compare(
+    first: Analysis,
+    second: Analysis,
+    one: OutOfFold,
+    other: OutOfFold,
+    designs: Mapping[str, Design],
+) -> Comparison:
+    if added_value := _added_value(first, second, designs):
+        added_value |= _in_fully_measured(first, one, other, designs[first.name])
     return Comparison(
         first=first.name,
         second=second.name,
         people=one.y.size,
-        aic_difference=aic_difference,
+        **_aic_difference(first, second, designs),
         **added_value,
         **first.kind.compare(one, other),
     )
@@ -96,5 +125,5 @@ def compare_all(
             is_reversed = _added(earlier, later, designs)
             first, second = (earlier, later) if is_reversed else (later, earlier)
             if both := on_shared_people(held[first.name], held[second.name]):
-                found.append(_compare(first, second, *both, _added_value(first, second, designs)))
+                found.append(_compare(first, second, *both, designs))
     return found

@@ -208,6 +208,7 @@ def validate_model(entrants: Sequence[Entrant], options: Validating) -> Outputs:
     stated = (text for each in entrants for text in _conditions(each.model, cohort, where, notes))
     conditions = tuple(dict.fromkeys(stated))
     population = who.eligible(cohort, conditions, found)
+    cohort.refuse_undefined(found.text, found.values, population.members)
     found = found.kind.as_in_model(found, population.members, model.classes)
     notes += [note for note in found.notes if note not in notes]
     if reason := who.too_thin(found, population.members, who.LEAST_IN_A_STRATUM):

@@ -160,6 +160,7 @@ class Planner:
         offered = study.named_sets[heading.predictor_set or ""]
         conditions = study.named_populations[heading.population]
         population = who.eligible(self.cohort, conditions, outcome)
+        self.cohort.refuse_undefined(outcome.text, outcome.values, population.members)
         kind.refuse_misleading(self.cohort, outcome, population.members, study.insist_on)
         tune_for = options.tune_for or study.model.tune_for or kind.criteria[0].key
         procedure = procedure_for(study, kind, team, offered.select, tune_for)

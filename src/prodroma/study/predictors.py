@@ -22,7 +22,7 @@ from prodroma.study.terms import StatedTerms, bare_products, measures_in, terms_
 
 MOST_MISSING_BY_DEFAULT = 0.5
 MOST_PREDICTORS = 20_000
-LARGELY_IMPUTED = 0.25
+OFTEN_IMPUTED = 0.25
 MOST_NAMED = 12
 MOST_TRIED = 200
 COPY = "alone, it all but reproduces the outcome"
@@ -139,14 +139,12 @@ def _defaults(cohort: Cohort, outcome: Outcome, people: Flags, chosen: Chosen) -
 
 def _imputed(cohort: Cohort, texts: list[str], people: Flags) -> list[str]:
     shares = {text: 1 - cohort.evaluate(text).known[people].mean() for text in texts}
-    largely = [
+    often = [
         f"{cohort.label(text)} ({share:.0%})"
         for text, share in sorted(shares.items(), key=lambda each: -each[1])
-        if share >= LARGELY_IMPUTED
+        if share >= OFTEN_IMPUTED
     ]
-    return (
-        [f"Missing for many people, and so largely imputed: {_some(largely)}."] if largely else []
-    )
+    return [f"Missing for many people, and so imputed: {_some(often)}."] if often else []
 
 
 def _stand_in(cohort: Cohort, text: str, chosen: Chosen) -> str:

@@ -243,6 +243,7 @@ class Comparison(Frozen):
     # Where the second is nested in the first: what the first adds, and the test of that.
     added: list[str] = []
     likelihood_ratio: LikelihoodRatio | None = None
+    difference_fully_measured: Estimate | None = None
     aic_difference: float | None = None
     accuracy_difference: float | None = None
     mcnemar_p: float | None = None

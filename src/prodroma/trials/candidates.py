@@ -69,6 +69,8 @@ class Candidates:
                 "and "
                 f"{options.endpoint} is neither."
             )
+        in_pilot = np.isin(self.visits.person, np.arange(len(cohort.ids))[pilot.members])
+        cohort.refuse_undefined(options.endpoint, self.endpoint, in_pilot)
         self.scores = self._scores(pilot.members)
         reaching = self.scores.person[self.scores.time >= options.visits[-1] - slack_of(options)]
         self._refuse_extrapolation(np.unique(reaching).size)

@@ -10,8 +10,8 @@ import numpy as np
 
 from prodroma.arrays import Floats, Ints, StoredFloats, StoredInts
 from prodroma.compiled import kernel
-from prodroma.learners.curves import SKEWED
-from prodroma.learners.terms import Expansion
+from prodroma.learners.curves import SKEWED, log_shift, shifted_log
+from prodroma.learners.terms import Expansion, Logarithm
 from prodroma.stats.missing import (
     DRAWS,
     conditional_draws,
@@ -26,8 +26,6 @@ Impute = Literal["regression", "mean"]
 LEAST_APART = 5
 # A model file holds the square of the columns that are imputed from each other.
 MOST_RELATED, PEOPLE_A_COLUMN = 200, 2
-# A skewed measure's plausible values average at least this share of its mean.
-LEAST_OF_MEAN = 0.1
 
 
 def can_relate(n_columns: int, n_people: int) -> bool:
@@ -94,86 +92,112 @@ class Scaling:
         return Scaling(self.centre[columns], self.scale[columns])
 
 
-def _skewed(x: Floats, standard: Floats) -> tuple[int, ...]:
-    """Columns that are never negative, are no flag, and have a long upper tail."""
-    known = np.maximum((~np.isnan(x)).sum(axis=1), 1)
-    zeroed = np.nan_to_num(standard)
-    squares = zeroed * zeroed
-    has_tail = (squares * zeroed).sum(axis=1) * np.sqrt(known) > SKEWED * squares.sum(axis=1) ** 1.5
+def _logarithms(x: Floats) -> tuple[Logarithm, ...]:
+    """For columns that are never negative, are no flag, and have a long upper tail."""
+    known = ~np.isnan(x)
+    standard = Scaling.fit(x, np.arange(x.shape[1])).apply_once(x)
+    squares = standard * standard
+    cubes = (squares * standard).sum(axis=1) * np.sqrt(known.sum(axis=1))
+    has_tail = cubes > SKEWED * squares.sum(axis=1) ** 1.5
     is_measure = ~(x < 0).any(axis=1) & ((x > 0) & (x != 1)).any(axis=1)
-    return tuple(np.flatnonzero(has_tail & is_measure).tolist())
+    return tuple(
+        Logarithm(column, shift)
+        for column in np.flatnonzero(has_tail & is_measure).tolist()
+        if (shift := log_shift(np.sort(x[column, known[column]])))
+    )
 
 
-def _as_lognormal(draws: Floats, overall: Floats) -> Floats:
-    """Rows of normal draws keep their mean, with an error in proportion to it."""
-    mean, spread = draws.mean(axis=1, keepdims=True), draws.std(axis=1, keepdims=True) + 1e-300
-    factors = np.exp(np.sqrt(np.log1p((spread / overall) ** 2)) * (draws - mean) / spread)
-    return np.maximum(mean, LEAST_OF_MEAN * overall) * factors / factors.mean(axis=1, keepdims=True)
+def _logged(x: Floats, logarithms: tuple[Logarithm, ...]) -> Floats:
+    x = x.copy() if logarithms else x
+    for each in logarithms:
+        x[each.column] = shifted_log(x[each.column], each.shift)
+    return x
 
 
 @dataclass(frozen=True, slots=True)
 class Imputer:
     """A missing value becomes its regression on the person's known ones.
 
-    With the method "mean" it is left for `Scaling`, and the correlations only tell of the doubt.
+    Skewed measures take part as their `logarithms`, to which the scaling and correlations refer.
+    With the method "mean" a gap is left for `Scaling`, and the correlations only tell of the doubt.
     """
 
     scaling: Scaling
     correlation: StoredFloats
     method: Impute = "regression"
-    skewed: tuple[int, ...] = ()
+    logarithms: tuple[Logarithm, ...] = ()
 
     @classmethod
     def fit(cls, x: Floats, rows: Ints, method: Impute = "regression") -> Self:
-        seen = Scaling.fit(x, rows)
-        standard = seen.keeping_gaps(x[:, rows])
-        mean, covariance = fit_normal(standard, LEAST_APART)
+        x = x.take(rows, axis=1)
+        logarithms = _logarithms(x) if method == "regression" else ()
+        x = _logged(x, logarithms)
+        seen = Scaling.fit(x, np.arange(rows.size))
+        mean, covariance = fit_normal(seen.keeping_gaps(x), LEAST_APART)
         spread = np.sqrt(np.diag(covariance))
         scaling = Scaling(seen.centre + seen.scale * mean, seen.scale * spread)
         correlation = (covariance / np.outer(spread, spread)).round(4)
-        return cls(scaling, correlation, method, _skewed(x[:, rows], standard))
+        return cls(scaling, correlation, method, logarithms)
+
+    def standardise(self, x: Floats) -> Floats:
+        """To what it takes as jointly normal, with the gaps kept."""
+        return self.scaling.keeping_gaps(_logged(x, self.logarithms))
+
+    def _unlogged(self, values: Floats) -> Floats:
+        for each in self.logarithms:
+            values[each.column] = np.maximum(np.exp(values[each.column]) - each.shift, 0)
+        return values
+
+    def restore(self, standard: Floats) -> Floats:
+        return self._unlogged(self.scaling.restore(standard))
 
     def fill(self, x: Floats, compiled: bool = False) -> Floats:
         """`compiled` is quicker, once numba is loaded."""
         if self.method == "mean" or not (gaps := np.isnan(x)).any():
             return x
-        standard = self.scaling.keeping_gaps(x)
+        standard = self.standardise(x)
         if compiled:
             filled, _ = expectation(standard, np.linalg.inv(self.correlation), False)
         else:
             filled, _ = expected_values(standard, self.correlation, np.zeros(len(x)))
-        return np.ascontiguousarray(np.where(gaps, self.scaling.restore(filled), x))
+        return np.ascontiguousarray(np.where(gaps, self.restore(filled), x))
 
     def plausible(self, x: Floats) -> Floats:
         """As (columns, draws, people): each gap filled as the person's other values allow."""
         centre, scale = self.scaling.centre, self.scaling.scale
-        versions = np.repeat(x[:, None], DRAWS, axis=1)
-        is_skewed = np.isin(np.arange(len(x)), self.skewed) & (centre > 0)
+        versions = np.repeat(_logged(x, self.logarithms)[:, None], DRAWS, axis=1)
         precision = np.linalg.inv(self.correlation)
-        for people, lacking, standard in conditional_draws(self.scaling.keeping_gaps(x), precision):
+        for people, lacking, standard in conditional_draws(self.standardise(x), precision):
             draws = centre[lacking, None] + scale[lacking, None] * standard
-            if (some := is_skewed[lacking]).any():
-                draws[some] = _as_lognormal(draws[some], centre[lacking[some], None])
             versions[lacking, :, people[:, None]] = draws
-        return versions
+        return self._unlogged(versions)
 
     def variance(self, x: Floats, per_unit: Floats) -> Floats:
-        """For each person: by how much, squared, imputing errs in `per_unit @ x`."""
+        """For each person: by how much, squared, imputing errs in `per_unit @ x`.
+
+        A skewed measure's unit is that of its logarithm.
+        """
         slopes = per_unit * self.scaling.scale
         if self.method == "mean":
             lacking = np.isnan(x) * slopes[:, None]
             return (self.correlation @ lacking * lacking).sum(axis=0)
-        return expected_values(self.scaling.keeping_gaps(x), self.correlation, slopes)[1]
+        return expected_values(self.standardise(x), self.correlation, slopes)[1]
 
     def restricted(self, columns: Ints) -> "Imputer":
         among = self.correlation[np.ix_(columns, columns)]
-        skewed = tuple(np.flatnonzero(np.isin(columns, self.skewed)).tolist())
-        return Imputer(self.scaling.restricted(columns), among, self.method, skewed)
+        shifts = {each.column: each.shift for each in self.logarithms}
+        logarithms = tuple(
+            Logarithm(place, shifts[column])
+            for place, column in enumerate(columns.tolist())
+            if column in shifts
+        )
+        return Imputer(self.scaling.restricted(columns), among, self.method, logarithms)
 
     def fits(self, size: int) -> bool:
         return (
             self.scaling.centre.shape == self.scaling.scale.shape == (size,)
             and self.correlation.shape == (size, size)
+            and all(0 <= each.column < size and each.shift > 0 for each in self.logarithms)
             and bool((np.linalg.eigvalsh(self.correlation + self.correlation.T) > 0).all())
         )
 

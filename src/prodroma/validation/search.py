@@ -32,8 +32,8 @@ AVERAGED = 3
 TOLERANCE, LEAST_SHARE = 4.0, 0.05
 # So it stays in the race until it trails by `NO_SHARE`. Trees must end well ahead, and go sooner.
 NO_SHARE, NO_LEAP = 3.5, 1.0
-# Plain regression has confidence intervals, so it stands for a blend if their predictions differ by
-# less than this share of their variance.
+# Plain regression has confidence intervals, so it stands for a blend if its predictions differ by
+# less than this share of their variance, from the blend's and from those of a better `gam`.
 ALIKE = 0.01
 _INTERCEPT = Regression()
 # An arm that races on lighter fits is forgiven the noise that they add to its loss.
@@ -269,7 +269,10 @@ class Search:
         for index, each in enumerate(field):
             if isinstance(each.learner, Regression):
                 others = [other for other in others if other is not each]
-                blend = each if _are_alike(each, blend) or behind[index] < -LEAP else blend
+                better = [field[i] for i in np.flatnonzero(loss @ share < loss[index] @ share)]
+                shaped = [other for other in better if other.learner.learns_shapes]
+                is_alike = all(_are_alike(each, other) for other in (blend, *shaped))
+                blend = each if is_alike or behind[index] < -LEAP else blend
         return [blend, *others]
 
     def _candidate(self, arm: Arm, setting: int) -> Candidate:

@@ -33,10 +33,16 @@ def _added(results: Results, models: Sequence[Analysis]) -> Iterator[str]:
         verdict = "improves the fit" if test.p < 0.05 else "does not clearly improve the fit"
         added, measure = list(map(uncapitalised, each.added)), METRICS[each.metric]
         what = listing(added) if len(added) <= MOST_NAMED else some_of(added)
+        change = interval(each.difference, "+.3f")
+        if measured := each.difference_fully_measured:
+            change += (
+                f" in everyone, and by {interval(measured, '+.3f')} in those with every predictor "
+                "measured, where none can stand in for a missing one"
+            )
         yield (
             f"Adding {what} to “{titles[each.second]}” {verdict}: likelihood-ratio χ² "
             f"{test.chi_squared:.1f} on {test.df} df, {p_words(test.p)}. Cross-validated, "
-            f"{measure.label} changes by {interval(each.difference, '+.3f')}."
+            f"{measure.label} changes by {change}."
         )
 
 
@@ -98,15 +104,16 @@ def methods(results: Results, models: Sequence[Analysis]) -> Iterator[str]:
 
 def table(results: Results) -> Table:
     titles = results.titles
+    columns = {"Model": "", "Against": "", "Adds": "", **TEST_COLUMNS, "Metric": "", "Gain": ".3f"}
     return Table(
         "added_value",
         "Added value: nested models",
-        {"Model": "", "Against": "", "Adds": "", **TEST_COLUMNS, "Metric": "", "Gain": ".3f"},
+        columns | {"Gain, fully measured": ".3f"},
         [
             [
                 *(titles[each.first], titles[each.second], some_of(each.added, most=MOST_NAMED)),
                 *test_cells(each.likelihood_ratio),
-                *(METRICS[each.metric].label, each.difference),
+                *(METRICS[each.metric].label, each.difference, each.difference_fully_measured),
             ]
             for each in results.comparisons
             if each.likelihood_ratio
@@ -116,4 +123,4 @@ def table(results: Results) -> Table:
         "compares unpenalised, unweighted regressions on all the candidates. The gain is "
         "cross-validated. With missing values, χ² is pooled over the imputations and p comes from "
         "an F distribution, so the χ² of successive steps do not add up.",
-    )
+    ).without_empty_columns()

@@ -124,8 +124,8 @@ def blocks(shown: Shown[BinaryAnalysis]) -> Iterator[Block]:
             for r in a.cutoffs
             if r.in_folds
         ],
-        "These people had no part in choosing their cut-off. The performance table and the "
-        "confusion matrix count the same way.",
+        "These people had no part in choosing their cut-off. The confusion matrix counts the same "
+        "way, and so does the performance table, unless it is pooled over sites.",
         folded=True,
     )
     yield shown.only(lambda a: a.confusion).table(

@@ -64,6 +64,7 @@ class _Study:
         self.positive = self.outcome.values.data == 1
         conditions = (options.where,) if options.where else ()
         self.population = who.eligible(cohort, conditions, self.outcome)
+        cohort.refuse_undefined(outcome.text, outcome.values, self.population.members)
         outcome.kind.refuse_misleading(cohort, outcome, self.population.members, options.insist_on)
         self.choosers = np.zeros_like(self.positive)
         if options.choose_in:
@@ -81,6 +82,7 @@ class _Study:
 
     def test(self, text: str) -> Tested:
         options, positive = self.options, self.positive
+        self.cohort.refuse_undefined(text, self.cohort.evaluate(text), self.population.members)
         marker = read_marker(self.cohort, text, self.outcome, options)
         measured = self.population.keep(marker.known, f"no value of {marker.label}")
         measured = measured.known(self.outcome)
