@@ -259,11 +259,15 @@ def one_cohort(name, seed):
                 truth["forecast"] = honesty_forecasts.of_forecast(
                     analysis["forecast"], model.forecast, watched, predicted, "death" in keys
                 )
-        scores[analysis["name"]] = truth["performance"]
+        scores[analysis["name"]] = {
+            "difference": truth["performance"],
+            "difference_fully_measured": truth["fully_measured"]["performance"],
+        }
         found += intervals(analysis, truth)
     for row in results["comparisons"]:
-        first, second = (scores[row[side]][row["metric"]] for side in ("first", "second"))
-        found += intervals(row, {"difference": first - second}, "comparisons")
+        first, second, metric = scores[row["first"]], scores[row["second"]], row["metric"]
+        gains = {key: first[key][metric] - second[key][metric] for key in first}
+        found += intervals(row, gains, "comparisons")
     for row in results["courses"]:
         found += intervals(row, truths.course(row, scenario.table(people)), "courses")
     return table_of(found, name, seed)
