@@ -13,6 +13,7 @@ from prodroma.errors import ProdromaError
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 # 12,5 and 0,125 can only have a decimal comma; 1,250 may have a thousands comma.
 UNCLEAR = r"[+-]?[1-9]\d{0,2},\d{3}"
+BARE_COMMAS = r"[-−+]?\d+(?:,[-−+]?\d+)+"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d*)?"
 _THOUSANDS = {".": "[,]", ",": "[.]"}
 
@@ -65,6 +66,15 @@ def typed_amount(entry: str, label: str) -> float:
             f"{text.replace('.', '')} or {float(text):.2f}."
         )
     return typed_number(text.replace(",", "") if re.fullmatch(UNCLEAR, text) else text, label)
+
+
+def refuse_fraction_among_commas(text: str, label: str) -> None:
+    """0,1,2 is plainly three numbers, but 0,1,5 may well be two."""
+    if re.fullmatch(BARE_COMMAS, text) and re.search(r"(?<!\d)\d,(?:5|25|75)(?!\d)", text):
+        raise ProdromaError(
+            f"{label}: a comma in {text} could be a decimal one. Write {text.replace(',', ', ')} "
+            "if none is, or else use a point, as in 0, 0.5, 1."
+        )
 
 
 def typed_numbers(entry: str, label: str) -> list[float]:

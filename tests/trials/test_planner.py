@@ -88,6 +88,7 @@ def test_it_opens_on_the_sizes_of_a_run():
         ({"dropout": 15}, "0.15 for 15%"),
         ({"duration": 18}, "18 months"),
         ({"earlier_visits": "6,12,18"}, "look like months"),
+        ({"earlier_visits": "0,5"}, "could be a decimal one"),
         ({"slowing": 0.01}, "would take"),
     ],
 )

@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from prodroma.arrays import Floats
+from prodroma.number_parsing import refuse_fraction_among_commas
 from prodroma.trials.course import Course, EventCourse, outer
 from prodroma.trials.funnel import SENSITIVITIES, SHARES, Budget, Funnel, Test, or_assumed
 from prodroma.trials.normal_scores import risk_if_selected, selection, sensitivity_at
@@ -34,13 +35,22 @@ def describes_otherwise(keys: dict[str, Any]) -> bool:
     return any(is_given(keys.get(name)) for name in (*BY_VISIT, "event_risk"))
 
 
+def _with_clear_commas(visits: object) -> object:
+    """Late visits are dropped, so 0,5 meant as half a year would pass unseen."""
+    if isinstance(visits, str):
+        refuse_fraction_among_commas(visits, "the list")
+    return visits
+
+
 class Assumptions(StatedCourse, Protocol):
     """The defaults are an example, and come from no study. docs/trials.md explains each key."""
 
     duration: Annotated[float, Field(ge=0.1, le=1000)] = key(
         2, "Duration", "In years; the last visit."
     )
-    earlier_visits: Figures = key((), "Visits before the last", "By default, every six months.")
+    earlier_visits: Annotated[Figures, BeforeValidator(_with_clear_commas)] = key(
+        (), "Visits before the last", "By default, every six months."
+    )
     dropout: Rate = key(0.1, "Dropout a year", "The share lost each year.")
 
     prevalence: UpToAll = key(0.5, "Amyloid among those approached", "As a share.")

@@ -3,28 +3,17 @@
 import re
 
 from prodroma.errors import ProdromaError
-from prodroma.number_parsing import typed_numbers
-
-_BARE_COMMAS = r"[-−+]?\d+(?:,[-−+]?\d+)+"
-# 0,1,2 is plainly three numbers, but 0,1,5 may well be two.
-_WITH_A_FRACTION = r"(?<!\d)\d,(?:5|25|75)(?!\d)"
+from prodroma.number_parsing import BARE_COMMAS, refuse_fraction_among_commas, typed_numbers
 
 
 def refuse_unclear(text: str, label: str) -> None:
     text = text.strip(" ,")
-    if not re.fullmatch(_BARE_COMMAS, text):
-        return
-    apart = text.replace(",", ", ")
-    if re.fullmatch(r"[^,]+,\d+", text):
+    if re.fullmatch(BARE_COMMAS, text) and re.fullmatch(r"[^,]+,\d+", text):
         raise ProdromaError(
             f"{label}: {text} could be one number or two. Write {text.replace(',', '.')} for one, "
-            f"or {apart} for two."
+            f"or {text.replace(',', ', ')} for two."
         )
-    if re.search(_WITH_A_FRACTION, text):
-        raise ProdromaError(
-            f"{label}: a comma in {text} could be a decimal one. Write {apart} if none is, or "
-            "else use a point, as in 0, 0.5, 1."
-        )
+    refuse_fraction_among_commas(text, label)
 
 
 def number_list(text: str, label: str, is_several: bool = False) -> list[float]:
