@@ -151,9 +151,8 @@ def simulated_atrophy(work, libraries):
         before = pd.read_csv(work / name / "grades.csv")["hippocampus"][:3]
         smaller = sorted(work.glob("smaller-1*"))
         after = prodroma.mri_grade(libraries[name], smaller, work / f"smaller-{name}", **QUIET)
-        print(
-            f"Of a 5% loss, {name} finds:", (100 - 100 * after.table["hippocampus"] / before).values
-        )
+        losses = 100 - 100 * after.table["hippocampus"] / before
+        print(f"Of a 5% loss, {name} finds:", ", ".join(f"{loss:.1f}" for loss in losses))
 
 
 def manual(work):
