@@ -1,7 +1,8 @@
 """The default model beside its peers, on the same folds: AUC, R² or concordance.
 
-Needs R, the shared data and LightGBM. `tune` is the half on which the default was tuned. The peers
-take most of the time, so a file may be named in which their results are kept.
+Needs the shared data, LightGBM, and R with Publish, TH.data, ipred, pROC, quantreg and timereg.
+`tune` is the half on which the default was tuned. The peers take most of the time, so a file may be
+named in which their results are kept.
 
 python benchmarks/default_model.py [report | tune] [PEERS.json]
 """

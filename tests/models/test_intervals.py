@@ -39,6 +39,10 @@ def test_intervals_hold_the_truth_with_and_without_the_main_predictor(benchmark,
     assert found["held"] >= 0.9 and found["held imputed"] >= 0.9
 
 
+def test_logistic_regression_with_two_events_a_predictor_does_without_wald(benchmark):
+    assert benchmark.coverage(benchmark.SETTINGS["logistic, many predictors"], 8)["held"] >= 0.92
+
+
 def test_trees_allow_for_the_slope_that_they_flatten(benchmark):
     assert benchmark.coverage(benchmark.SETTINGS["a number, extra trees"], 6)["held imputed"] >= 0.9
 

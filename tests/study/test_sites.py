@@ -18,6 +18,7 @@ from prodroma.stats.meta_analysis import random_effects
 from prodroma.validation.cross_validation import cross_validate
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.fold import Fold
+from prodroma.validation.metrics.calls import CALLED_POSITIVE
 from prodroma.validation.metrics.probabilities import AUC
 from prodroma.validation.procedure import Procedure
 from prodroma.validation.schemes.catalogue import SCHEMES
@@ -61,6 +62,24 @@ def test_each_site_is_predicted_from_the_others_and_pooled():
     assert (new.low, new.high) == pytest.approx(expit(expected.prediction))
     plug_in = found.pooled["auc"].plug_in
     assert (plug_in.low, plug_in.high) == pytest.approx(expit(expected.plug_in))
+
+
+def test_a_pooled_interval_holds_the_share_that_the_saved_model_calls_positive():
+    """All the folds' cut-offs may err one way, which the sites' scatter does not show."""
+    rng = np.random.default_rng(0)
+    x, site = rng.normal(size=(1200, 1)), np.arange(1200) % 6
+    data, glm = by_site(x, 1.0 * (rng.logistic(size=1200) < x[:, 0]), site), LEARNERS["glm"]()
+    splits = SCHEME.outer(data, None, 0)
+    held = cross_validate(Procedure((glm,), scheme=SCHEME), data, splits, 0)
+    own, saved = (np.full((1, *held.predictions.shape), cutoff) for cutoff in (0.5, 0.3))
+    found = SCHEME.summarise([CALLED_POSITIVE], replace(held, cutoffs=own, matched=saved), _fine)
+    share = found["performance"]["called_positive"]
+    assert share.estimate == pytest.approx((held.predictions >= 0.5).mean(), abs=0.01)
+    assert share.high > (held.predictions >= 0.3).mean() > 0.75
+
+
+def _fine(people):
+    return None
 
 
 def by_site(x, y, site):

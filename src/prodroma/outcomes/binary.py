@@ -48,6 +48,9 @@ from prodroma.validation.metrics.base import Performance, reported_by
 from prodroma.validation.out_of_fold import OutOfFold
 from prodroma.validation.procedure import Procedure
 
+# With fewer events a column, the coefficients run large and Wald's interval holds too seldom.
+EVENTS_FOR_WALD = 3
+
 
 class BinaryFigures(Figures):
     confusion: dict[str, float | None] = {}
@@ -65,10 +68,12 @@ class BinaryFigures(Figures):
 
 
 def _is_own_reference(fit: Fit) -> bool:
-    """Plain regression, with no clear bend."""
+    """Plain regression, with enough events and no clear bend."""
     if not (fit.pipeline.linear and is_plain_regression(fit)):
         return False
     x, y = fit.pipeline.reduced(fit.data.x[:, fit.data.known]), fit.data.y[fit.data.known]
+    if min(y.sum(), y.size - y.sum()) < EVENTS_FOR_WALD * len(x):
+        return False
     return not misfit_variance(x, fit.pipeline.linear.coefficients, y, np.ones(y.size))
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from prodroma.arrays import Ints
+from prodroma.arrays import Flags, Ints
 from prodroma.cohort.describe import hidden_cells
 from prodroma.cohort.grouping import SMALL_COUNT
 from prodroma.disclosure import Frozen
@@ -66,6 +66,9 @@ class Pooled:
     plug_in: Estimate | None = None
 
 
+_Found = dict[str, tuple[Estimate, Pooled]]
+
+
 def pool(metric: Metric, measured: Sequence[Measured]) -> tuple[Estimate, Pooled] | None:
     usable = [(m.estimate.estimate, m.variance) for m in measured if m.variance > 0]
     if len(usable) < 2:
@@ -96,6 +99,22 @@ def _measure(metrics: Sequence[Metric], held: OutOfFold) -> dict[str, Measured]:
     """One model predicts a whole site, so its figures vary as those of a frozen model do."""
     alone = replace(held, inflation=1.0, matched=None)
     return {metric.key: metric.measured(alone) for metric in metrics}
+
+
+def _pool_all(metrics: Sequence[Metric], scored: Sequence[Mapping[str, Measured]]) -> _Found:
+    found = {m.key: pool(m, [each[m.key] for each in scored]) for m in metrics}
+    return {key: each for key, each in found.items() if each}
+
+
+def _reaching_matched(
+    figures: Performance, metrics: Sequence[Metric], held: OutOfFold, groups: Sequence[Flags]
+) -> Performance:
+    """As in k-fold, an interval also holds that of calling as many as the saved model does."""
+    if held.matched is None:
+        return figures
+    calls, matched = [m for m in metrics if m.of_calls], replace(held, cutoffs=held.matched)
+    theirs = _pool_all(calls, [_measure(calls, matched[own]) for own in groups])
+    return {k: each.reaching(theirs[k][0]) if k in theirs else each for k, each in figures.items()}
 
 
 def _site(name: str, n: int, measured: Mapping[str, Measured], reason: str | None) -> Site:
@@ -162,7 +181,8 @@ class LeaveSiteOut(Scheme):
         everyone = performance(metrics, held)
         metrics = [metric for metric in metrics if metric.key in everyone]
         present, sizes = np.unique(held.sites, return_counts=True)
-        sites, scored, left = [], [], np.zeros(held.y.size, dtype=bool)
+        sites, scored, groups = [], [], []
+        left = np.zeros(held.y.size, dtype=bool)
         for site, size, is_hidden in zip(present, sizes, hidden_cells(sizes[None])[0], strict=True):
             own, measured = held.sites == site, {}
             # Any other reason would give away the outcome of a few people.
@@ -170,16 +190,19 @@ class LeaveSiteOut(Scheme):
                 left |= own
             else:
                 scored.append(measured := _measure(metrics, held[own]))
+                groups.append(own)
             row = _site(held.site_names[site], int(size), measured, reason)
             sites.append(row.masking(n=is_hidden))
         together = None
         if left.sum() >= SMALL_COUNT and not too_thin(held.people[left]):
             scored.append(_measure(metrics, held[left]))
+            groups.append(left)
             together = _site(TOGETHER, int(left.sum()), scored[-1], None)
-        found = {m.key: pool(m, [each[m.key] for each in scored]) for m in metrics}
-        pooled = {key: each[1] for key, each in found.items() if each}
+        found = _pool_all(metrics, scored)
+        means = {key: mean for key, (mean, _) in found.items()}
+        pooled = {key: spread for key, (_, spread) in found.items()}
         return {
-            "performance": everyone | {key: each[0] for key, each in found.items() if each},
+            "performance": everyone | _reaching_matched(means, metrics, held, groups),
             "sites": sites,
             "smaller_sites": together,
             "pooled": pooled,
