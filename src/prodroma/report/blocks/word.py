@@ -64,7 +64,7 @@ def _widths(rows: Sequence[Sequence[str]]) -> tuple[list[int], bool]:
     """
     least, most = [], []
     for heading, *cells in zip(*rows, strict=True):
-        lengths = [BOLD * len(word) for word in heading.split()]
+        lengths = [BOLD * len(word) for word in heading.replace("-", "- ").split()]
         lengths += map(len, _UNBROKEN.findall("\n".join(cells)))
         least.append(min(max(lengths, default=1), WIDEST_COLUMN) + PADDING)
         most.append(max(min(max(map(len, cells)), LINE) + PADDING, least[-1]))

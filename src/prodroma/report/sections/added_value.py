@@ -35,10 +35,7 @@ def _added(results: Results, models: Sequence[Analysis]) -> Iterator[str]:
         what = listing(added) if len(added) <= MOST_NAMED else some_of(added)
         change = interval(each.difference, "+.3f")
         if measured := each.difference_fully_measured:
-            change += (
-                f" in everyone, and by {interval(measured, '+.3f')} in those with every predictor "
-                "measured, where none can stand in for a missing one"
-            )
+            change += f" in everyone, and by {interval(measured, '+.3f')} in the fully measured"
         yield (
             f"Adding {what} to “{titles[each.second]}” {verdict}: likelihood-ratio χ² "
             f"{test.chi_squared:.1f} on {test.df} df, {p_words(test.p)}. Cross-validated, "
@@ -122,5 +119,6 @@ def table(results: Results) -> Table:
         "between nested models, DeLong's and other tests of a difference have little power. It "
         "compares unpenalised, unweighted regressions on all the candidates. The gain is "
         "cross-validated. With missing values, χ² is pooled over the imputations and p comes from "
-        "an F distribution, so the χ² of successive steps do not add up.",
+        "an F distribution, so the χ² of successive steps do not add up. In those with every "
+        "predictor measured, none can stand in for a missing one.",
     ).without_empty_columns()
