@@ -15,6 +15,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from html.parser import HTMLParser
 from http.client import HTTPConnection
 from pathlib import Path
@@ -74,6 +75,16 @@ class Client:
         return reply.status, reply.read().decode()
 
 
+def timed(link, requests):
+    """The milliseconds and the status of each."""
+    client, rows = Client(link), []
+    for request in requests:
+        started = time.perf_counter()
+        status, _ = client.ask(*request)
+        rows.append((1000 * (time.perf_counter() - started), status))
+    return rows
+
+
 class Server:
     def __init__(self, process, started):
         self.process, self.link = psutil.Process(process.pid), process.stdout.readline().split()[-1]
@@ -105,19 +116,10 @@ class Server:
     def prepared(self, titles):
         return [self.requests()[title] for title in titles]
 
-    def timed(self, requests):
-        """The milliseconds and the status of each."""
-        client, rows = Client(self.link), []
-        for request in requests:
-            started = time.perf_counter()
-            status, _ = client.ask(*request)
-            rows.append((1000 * (time.perf_counter() - started), status))
-        return rows
-
     def crowded(self):
         lists = [self.prepared(CROWD * (EACH // len(CROWD))) for _ in range(CLIENTS)]
         with ThreadPoolExecutor(CLIENTS) as clients:
-            return [row for rows in clients.map(self.timed, lists) for row in rows]
+            return [row for rows in clients.map(partial(timed, self.link), lists) for row in rows]
 
     def beside_a_study(self):
         client = Client(self.link)
@@ -127,7 +129,7 @@ class Server:
         # By then it has started a worker on every core.
         while json.loads(client.ask(study)[1])["done"] < 20:
             time.sleep(0.2)
-        rows = self.timed(self.prepared([CALCULATOR] * TURNS * IN_A_TURN))
+        rows = timed(self.link, self.prepared([CALCULATOR] * TURNS * IN_A_TURN))
         assert json.loads(Client(self.link).ask(study)[1])["state"] == "running"
         Client(self.link).ask(f"{study}/cancel", {})
         return rows
@@ -164,7 +166,7 @@ def compare(title, servers, turns, work):
 
 
 def alone(title):
-    return lambda server: server.timed(server.prepared([title] * IN_A_TURN))
+    return lambda server: timed(server.link, server.prepared([title] * IN_A_TURN))
 
 
 if __name__ == "__main__":
