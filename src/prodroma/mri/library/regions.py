@@ -188,7 +188,7 @@ class RegionBuilder:
             correctors[structure.name] = correction.train(errors, region.is_crop)
             if _has_network(structure):
                 # Labels in coarse voxels have less to teach.
-                steps = training.STEPS // 2 if is_coarse(self.members) else training.STEPS
+                steps = training.STEPS // 3 if is_coarse(self.members) else training.STEPS
                 with self.workers.phase("Training a network"):
                     networks[structure.name] = training.train(examples, steps)
         return replace(region, correctors=correctors, networks=networks)
