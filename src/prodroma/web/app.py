@@ -1,5 +1,6 @@
 """Putting the routes, the guards and the refusals together."""
 
+import warnings
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -56,6 +57,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 
 def create_app(site: Site, rules: Rules) -> FastAPI:
+    # FastAPI hides this while it builds a body's schema, but ours are built on first use.
+    warnings.filterwarnings("ignore", "The 'alias' attribute", module="pydantic")
     # FastAPI would otherwise export requests wherever the environment tells it to.
     silent: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
     app = FastAPI(
