@@ -14,9 +14,12 @@ from prodroma.files import write_file
 from prodroma.mri.library.stored import open_library, read_index
 from prodroma.mri.simulator import standard_head
 from prodroma.mri.step1_read.images import read_image
+from prodroma.mri.step1_read.people import Person
 from prodroma.mri.step1_read.sources import find_images
 from prodroma.mri.step2_align.head import prepare_head
 from prodroma.mri.step3_segment.network import Field, Network
+from prodroma.mri.step4_measure.scan import is_cut_short
+from prodroma.mri.step4_measure.table import Scan, batch_table
 
 from scans import ALONE, dice, reoriented, save, voxels, write_dicom, write_frames
 from support import open_cohort
@@ -193,3 +196,34 @@ def test_a_library_keeps_its_network_and_an_older_one_its_scale(heads, tmp_path)
     assert library.template.from_fluid and not kept.template.from_fluid
     found = kept.regions["right"].networks["right_hippocampus"](image, True)
     assert np.array_equal(found, left.networks["left_hippocampus"](image, True))
+
+
+def test_a_brain_that_was_z_scored_in_its_mask_gets_a_dark_background(tmp_path):
+    inside = np.linalg.norm(np.indices((40, 40, 40)) - 20, axis=0) < 15
+    values = np.random.default_rng(0).uniform(0, 100, inside.shape)
+    path = save(tmp_path / "z.nii", np.where(inside, (values - 50) / 29, 0))
+    found = read_image(find_images(path)[0]).volume.data
+    assert (found[~inside] == 0).all() and found[inside].min() > 0
+    assert 29 * found[inside] == pytest.approx(values[inside], abs=0.2)
+    overshot = np.where(inside, values - 5, 0).astype("f4")
+    kept = read_image(find_images(save(tmp_path / "o.nii", overshot))[0]).volume.data
+    assert (kept == overshot).all()
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_brain_that_is_cut_short_is_known(axis):
+    spacing = np.array([1.0, 2.0, 4.0])
+    places = (np.indices((160, 80, 40)).T * spacing).T
+    brain = np.linalg.norm(places - 80, axis=0) < 70
+    assert not is_cut_short(brain, spacing)
+    assert is_cut_short(brain & (places[axis] < 130), spacing)
+
+
+def test_people_timed_by_dates_and_by_years_share_one_clock(heads):
+    times = [{"years": 0}, {"years": 2}, {"years": 51.5, "date": "2021-07-02"}]
+    times.append({"years": 50.0, "date": "2020-01-01"})
+    scans = [
+        Scan(f"scan{k}", Person(id="aabb"[k], **time), "failed", []) for k, time in enumerate(times)
+    ]
+    table = batch_table(scans, opened(heads / "library"))
+    assert "date" not in table and table.years.tolist() == [0, 2, 1.5, 0]

@@ -41,7 +41,7 @@ def print_batch(batch: "Batch") -> None:
     worst = table[table["scan_status"] != "ok"].sort_values("scan_status", ascending=False)
     for row in worst.head(MOST_LISTED).itertuples():
         say(f"- {row.scan}, {row.scan_status}: {row.scan_notes}.")
-    wanted = "id|icv|hippocampus|entorhinal|hippocampus_(centile|volume)|hippocampal_atrophy"
+    wanted = "id|visit|icv|hippocampus|entorhinal|hippocampus_(centile|volume)|hippocampal_atrophy"
     shown = table.filter(regex=f"^({wanted}|(hippocampal|entorhinal)_grade)$")
     if len(table) <= MOST_LISTED and len(shown.columns) > 1:
         headings = (UNITS.get(name, name.replace("_", " ").capitalize()) for name in shown)

@@ -17,6 +17,8 @@ from prodroma.arrays import Floats
 from prodroma.errors import ScanError
 from prodroma.mri.volumes import Box, Grid, Volume
 
+# Of the voxels; and of the brightest value, far more than interpolation overshoots by.
+MOST_IN_A_MASK, LEAST_BELOW_ZERO = 0.8, 0.3
 MOST_VOXELS = 200_000_000
 LEAST_SLICES = 8
 SPACING_RANGE = (0.1, 4.0)
@@ -142,6 +144,18 @@ def _read_series(files: tuple[Path, ...]) -> Image:
     return Image(Volume(data.T, affine), affine, True)
 
 
+def _darken_background(data: Floats) -> None:
+    """A brain that was z-scored within its mask has its background of zeros at mid-grey."""
+    sampled = data[::3, ::3, ::3]
+    inside = sampled[sampled != 0]
+    if not 0 < inside.size < MOST_IN_A_MASK * sampled.size:
+        return
+    darkest, brightest = np.percentile(inside, [1, 99])
+    if -darkest > LEAST_BELOW_ZERO * brightest:
+        # A little more, so that the darkest voxel stays apart from the background.
+        np.subtract(data, 1.001 * data.min(), out=data, where=data != 0)
+
+
 def read_image(source: Source) -> Image:
     """Its errors are clauses, to follow the name of the file."""
     try:
@@ -165,5 +179,6 @@ def read_image(source: Source) -> Image:
     turn = orientations.io_orientation(affine)
     upright = np.array(orientations.apply_orientation(data, turn), order="C")
     np.nan_to_num(upright, copy=False, posinf=0, neginf=0)
+    _darken_background(upright)
     volume = Volume(upright, affine @ orientations.inv_ornt_aff(turn, data.shape))
     return replace(read, volume=volume)

@@ -20,6 +20,8 @@ from prodroma.mri.volumes import Box, Grid, Volume
 
 Pieces = list[tuple[Box, np.ndarray]]
 LEAST_VOLUME = 50
+# In mm². A whole brain tapers to less, even in slices of 4 mm.
+LARGEST_END = 3000
 
 
 class Measures(BaseModel):
@@ -117,6 +119,15 @@ def _grade_side(
     graded.views[side] = View.of(region, placed.image, shares)
 
 
+def is_cut_short(mask: Flags, spacing: Floats) -> bool:
+    """Whether a brain ends in a flat face, as where the field of view was too small."""
+    for axis, across in enumerate([(1, 2), (0, 2), (0, 1)]):
+        areas = mask.sum(axis=across) * spacing.prod() / spacing[axis]
+        if areas.any() and np.trim_zeros(areas)[[0, -1]].max() > LARGEST_END:
+            return True
+    return False
+
+
 def _add_brain(
     graded: Graded, image: Image, prepared: Prepared, library: Library, own: Flags
 ) -> None:
@@ -135,7 +146,8 @@ def _add_brain(
         mask = None
     if mask is not None:
         graded.maps["brain"], outline = [(box, mask.astype(np.uint8))], {"brain": shares}
-        graded.measures.brain_volume = float(mask.sum() * image.volume.grid.voxel_volume)
+        if not is_cut_short(mask, image.volume.grid.spacing):
+            graded.measures.brain_volume = float(mask.sum() * image.volume.grid.voxel_volume)
     graded.views["head"] = View(head.image * (template.distance <= 6), outline)
 
 

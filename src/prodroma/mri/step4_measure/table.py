@@ -131,7 +131,7 @@ def _figures(person: Person, measures: Measures, library: Library) -> dict[str, 
     }
 
 
-def _add_course(scans: list[Scan], rows: list[dict[str, Any]]) -> None:
+def _add_course(scans: list[Scan], rows: list[dict[str, Any]], by_date: bool) -> None:
     """To one person's rows. A rate uses no later scan, so it can predict what follows."""
     people = [scan.person for scan in scans]
     timed = [i for i, person in enumerate(people) if person.years is not None]
@@ -141,8 +141,10 @@ def _add_course(scans: list[Scan], rows: list[dict[str, Any]]) -> None:
     years = pd.Series(times, dtype=float)
     is_rounded = len(timed) < 2 and bool((years % 1 == 0).all())
     for i, now in years.items():
-        if people[i].date:
+        if people[i].date and by_date:
             rows[i]["date"] = people[i].date
+        elif people[i].date:
+            rows[i]["years"] = round(now - years.min(), 4)
         elif people[i].years is not None:
             rows[i]["years"] = round(now, 4)
     for kind, adjective in ADJECTIVES.items():
@@ -174,8 +176,10 @@ def batch_table(scans: list[Scan], library: Library) -> pd.DataFrame:
         for scan in scans
     ]
     if has_visits:
+        # A cohort table has one clock, so dates become years if some people have only those.
+        by_date = all(scan.person.date or scan.person.years is None for scan in scans)
         for own in by_person:
-            _add_course([scans[i] for i in own], [rows[i] for i in own])
+            _add_course([scans[i] for i in own], [rows[i] for i in own], by_date)
     table = pd.DataFrame(rows).dropna(axis="columns", how="all")
     table = table.astype(dict.fromkeys(table.filter(regex=_WHOLE_NUMBERS), "Int64"))
     table["scan_status"] = [scan.status for scan in scans]
