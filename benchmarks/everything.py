@@ -244,7 +244,7 @@ def others():
     for n in (700, 7000):
         command = f"simulate -n {n} --seed {SEED} -o s.csv"
         print_row(f"simulate, {n:,}", *cells(command, lambda n=n: prodroma.simulate(n, "s.csv")))
-    for visits in ([0, 1, 2], list(range(30))):
+    for visits in ([0, 1, 2], [k / 4 for k in range(30)]):
         options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in POWER.items())
         command = f"power {options} --visits {','.join(map(str, visits))}"
         print_row(
