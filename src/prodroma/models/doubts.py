@@ -21,6 +21,8 @@ FEW, SEVERAL, MANY = 5, 3, 10
 # One cell is wrong if it lies so many widths beyond the range, and so many SDs from the mean.
 CELL_WIDTHS, CELL_SDS = 3, 5
 MOST_CODES = 7
+# So many values place a quantile well enough.
+MOST_SORTED = 20_000
 # The log likelihood ratio at which two codes are taken to have changed places.
 SWAPPED = 10
 _SCORES = ("cognitive", "clinical", "item", "genetic")
@@ -103,10 +105,11 @@ def _amounts(profile: Profile, seen: Floats) -> Doubt | None:
 
 
 def _signed(profile: Profile, seen: Floats) -> Doubt | None:
-    gap = abs(np.median(seen) - profile.mean) / profile.sd
-    if _outside(profile, seen).mean() > 0.5 and gap > 3.5 + 2 / np.sqrt(seen.size):
+    low, median, high = np.quantile(seen[:: 1 + seen.size // MOST_SORTED], [0.1, 0.5, 0.9])
+    gap = abs(median - profile.mean) / profile.sd
+    if gap > 3.5 + 2 / np.sqrt(seen.size) and _outside(profile, seen).mean() > 0.5:
         return Doubt("unit")
-    spread = np.subtract(*np.quantile(seen, [0.9, 0.1])) / 2.56 / profile.sd
+    spread = (high - low) / 2.56 / profile.sd
     if seen.size >= MANY and spread and not 1 / 7 < spread < RATIO:
         return Doubt("unit")
     beyond = np.maximum(profile.low - seen, seen - profile.high)
