@@ -31,6 +31,7 @@ def draw(link):
         page.wait_for_selector(".big")
         page.screenshot(path=IMAGES / "calculator.png")
         page.goto(f"{home}planner?pilot=200&risk_cutoff=30&blood_sensitivity=90&selected=60")
+        page.get_by_text("Searching…").wait_for(state="hidden")
         page.screenshot(path=IMAGES / "planner.png")
 
 
