@@ -46,7 +46,7 @@ def time_paper(folder, scheme):
     study = tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.S)[1])
     study["validation"]["scheme"] = scheme
     file, data = folder / "paper.toml", folder / study["data"]
-    file.write_text(tomli_w.dumps(study))
+    file.write_text(tomli_w.dumps(study), "utf-8")
     prodroma.simulate(1200, data, layout="sites")
     models, run = cpu_seconds(lambda: prodroma.run(file, jobs=1, progress=False), 2)
     markers, found = cpu_seconds(

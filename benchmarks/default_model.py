@@ -88,7 +88,7 @@ def print_means(title, found):
 
 
 def main(half="report", kept=None):
-    peers = json.loads(Path(kept).read_text()) if kept and Path(kept).exists() else {}
+    peers = json.loads(Path(kept).read_text("utf-8")) if kept and Path(kept).exists() else {}
     columns, rows = [*RANKED, "plain", "coefficients"], []
     print_heading("Real table", *columns)
     for table in (each for each in (*real_tables(), *simulated_tables()) if each.half == half):
@@ -99,7 +99,7 @@ def main(half="report", kept=None):
         if table.family == "real":
             print_row(name, *(f"{rows[-1][column]:.3f}" for column in columns))
     if kept:
-        Path(kept).write_text(json.dumps(peers))
+        Path(kept).write_text(json.dumps(peers), "utf-8")
     found = pd.DataFrame(rows)
     print_heading("Mean score (rank)", *columns)
     for keys in (["kind", "family"], ["kind"], ["family"]):

@@ -88,7 +88,7 @@ def time_routes(cohorts):
     for size, (table, names) in cohorts.items():
         with serving(".", "--no-browser", "--workspace", size) as server, server.client() as client:
             found = routes(client, table, names)
-            status = Path(f"/proc/{server.process.pid}/status").read_text()
+            status = Path(f"/proc/{server.process.pid}/status").read_text("utf-8")
         peak = int(status.partition("VmHWM:")[2].split()[0]) / 1024
         columns.append(found | {"The server's peak MB": peak})
     print_heading("Route, ms, asked once of a new server", *cohorts)

@@ -1,5 +1,7 @@
 """What the MRI tests share. All scans made here are simulated."""
 
+import locale
+
 import nibabel as nib
 import numpy as np
 import pydicom
@@ -47,6 +49,7 @@ def write_dicom(nifti, folder, skip=()):
     writer.KeepOriginalImageUIDOn()
     folder.mkdir(parents=True)
     directions = np.reshape(image.GetDirection(), (3, 3))[:, :2].T.ravel()
+    usual = locale.setlocale(locale.LC_ALL)
     for z in set(range(image.GetDepth())) - set(skip):
         plane = image[:, :, z]
         tags = {
@@ -63,6 +66,8 @@ def write_dicom(nifti, folder, skip=()):
             plane.SetMetaData(tag, value)
         writer.SetFileName(folder / f"{999 - z}.dcm")
         writer.Execute(plane)
+    # The writer leaves the whole process in the C locale, whose encoding is ASCII.
+    locale.setlocale(locale.LC_ALL, usual)
     return folder
 
 

@@ -71,7 +71,7 @@ def test_a_validation_sets_development_beside_its_own_people_and_predictions_hav
 
 def test_a_typed_model_with_two_cutoffs_makes_three_calls(tmp_path):
     text = 'name = "M"\nsource = "S"\npopulation = "P"\nintercept = -14\ncutoff = [0.3, 0.7]\n'
-    (tmp_path / "m.toml").write_text(f"{text}[coefficients]\nage = 0.2")
+    (tmp_path / "m.toml").write_text(f"{text}[coefficients]\nage = 0.2", "utf-8")
     scores = prodroma.predict(tmp_path / "m.toml", pd.DataFrame({"age": [60, 70, 80]}))
     assert list(scores.call) == ["negative", "intermediate", "positive"]
 
@@ -81,11 +81,13 @@ def test_a_blood_tests_file_feeds_the_funnel(tmp_path):
         'name = "T"\nsource = "S"\npopulation = "P"\nages = [50, 90]\nstages = "mci"\n[counts]\n'
         "negative = { with_amyloid = 5, without_amyloid = 70 }\n"
         "intermediate = { with_amyloid = 15, without_amyloid = 20 }\n"
-        "positive = { with_amyloid = 80, without_amyloid = 10 }"
+        "positive = { with_amyloid = 80, without_amyloid = 10 }",
+        "utf-8",
     )
     (tmp_path / "study.toml").write_text(
         'data = "-"\noutcome = "-"\n[trial]\nendpoint = "cdr_sb"\nvisits = [0, 1]\n'
-        '[trial.funnel]\nprevalence = 0.4\nblood = { test = "own.toml" }'
+        '[trial.funnel]\nprevalence = 0.4\nblood = { test = "own.toml" }',
+        "utf-8",
     )
     request = from_file(tmp_path / "study.toml")
     screening = Screening(request.study.trial.funnel, open_cohort(clinic(20)), None, ())
@@ -130,7 +132,7 @@ def test_rs_ways_to_write_a_term_get_ours(text, mend):
 
 def test_a_typed_model_takes_a_limit_and_says_whom_it_cannot_score(tmp_path):
     text = 'name = "M"\nsource = "S"\npopulation = "P"\nintercept = -14\n'
-    (path := tmp_path / "m.toml").write_text(f"{text}[coefficients]\nage = 0.2")
+    (path := tmp_path / "m.toml").write_text(f"{text}[coefficients]\nage = 0.2", "utf-8")
     table = clinic(100)
     one = prodroma.predict(path, pd.DataFrame({"age": ["70", ">80"]})).probability[1]
     assert prodroma.calculate(path, {"age": ">80"}).probability == pytest.approx(one)

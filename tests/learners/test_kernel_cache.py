@@ -40,7 +40,7 @@ def call_afresh(tmp_path, monkeypatch):
 
     def call(**files):
         for name, text in files.items():
-            (tmp_path / "kernels" / f"{name}.py").write_text(text)
+            (tmp_path / "kernels" / f"{name}.py").write_text(text, "utf-8")
         importlib.invalidate_caches()
         caller = importlib.import_module("kernels.caller")
         result = caller.outer(10)

@@ -156,7 +156,7 @@ def test_without_the_other_tests_it_does_as_well_as_a_model_that_never_had_them(
 def test_a_damaged_forecast_is_refused(file, tmp_path):
     stored = json.loads(file.read_text("utf-8"))
     stored["forecast"]["course"]["shape"]["spread"].pop()
-    (tmp_path / "model.json").write_text(json.dumps(stored))
+    (tmp_path / "model.json").write_text(json.dumps(stored), "utf-8")
     with pytest.raises(ProdromaError, match="damaged"):
         prodroma.load_model(tmp_path / "model.json")
 

@@ -176,7 +176,7 @@ def test_the_published_settings_and_a_library_without_groups(crops, tmp_path, cl
     ("damage", "reason"),
     [
         (lambda f: (f / "library.json").unlink(), "not an MRI library"),
-        (lambda f: (f / "library.json").write_text(json.dumps({"format": 9})), "Upgrade"),
+        (lambda f: (f / "library.json").write_text(json.dumps({"format": 9}), "utf-8"), "Upgrade"),
         (lambda f: (f / "private" / "crop-images.npy").write_bytes(b""), "damaged"),
         (lambda f: np.save(f / "private" / "crop-images.npy", np.zeros((10, 2, 2, 2))), "damaged"),
         (lambda f: shutil.rmtree(f / "private"), "with its private folder"),

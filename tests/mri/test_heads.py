@@ -111,7 +111,7 @@ def test_one_atlas_labels_a_stripped_bids_scan(heads, tmp_path, cli):
     save(bids / "sub-07" / "anat" / "sub-07_T1w.nii.gz", stripped, image.affine)
     save(bids / "sub-07" / "func" / "sub-07_task-rest_bold.nii.gz", np.ones((9, 9, 9, 2)))
     (bids / "participants.tsv").write_text(
-        "participant_id\tage\tsex\nsub-07\t71\tM\nsub-08\tn/a\tF\n"
+        "participant_id\tage\tsex\nsub-07\t71\tM\nsub-08\tn/a\tF\n", "utf-8"
     )
     standard = standard_head()[1]
     own_values = np.select([standard.data == 17, standard.data == 53], [5, 9])

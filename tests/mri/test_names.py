@@ -84,7 +84,8 @@ def test_a_scan_gets_its_own_row_or_none(numbers, form):
 def test_a_table_as_people_type_it(tmp_path):
     (tmp_path / "t.csv").write_text(
         "MRI log;;;;\n\nFile;Patient;AGE;Gender;Group\n"
-        "C:\\scans\\A1.nii.gz;p7;71,5;Female;control\nb2;p7;73;f;AD\n;;;;\n"
+        "C:\\scans\\A1.nii.gz;p7;71,5;Female;control\nb2;p7;73;f;AD\n;;;;\n",
+        "utf-8",
     )
     a, b = identify(named("a1.nii.gz", "B2.nii"), tmp_path / "t.csv", groups=True)[0]
     assert (a.id, a.age, a.sex, a.group) == ("p7", 71.5, "female", "cn")
@@ -116,7 +117,7 @@ def test_each_scan_gets_its_own_time(tmp_path):
     assert identify(named("sub-1_ses-M00_T1w.nii", "sub-1_ses-M24_T1w.nii"), None)[0][1].years == 2
     touch(tmp_path, *(f"sub-1/ses-{n}/anat/sub-1_ses-{n}_T1w.nii" for n in (1, 2)))
     (tmp_path / "sub-1" / "sub-1_sessions.tsv").write_text(
-        "session_id\tacq_time\nses-2\t2021-07-01T09:30:00\nses-1\t2020-01-31T10:00:00\n"
+        "session_id\tacq_time\nses-2\t2021-07-01T09:30:00\nses-1\t2020-01-31T10:00:00\n", "utf-8"
     )
     people = identify(find_images([tmp_path]), None)[0]
     assert [person.date for person in people] == ["2020-01-31", "2021-07-01"]

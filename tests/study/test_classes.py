@@ -128,7 +128,9 @@ def test_a_wrong_order_is_noticed():
 
 def test_a_damaged_model_is_refused(run, tmp_path):
     stored = json.loads(prodroma.load_model(run).to_json())
-    (file := tmp_path / "model.json").write_text(json.dumps(stored | {"classes": ["x", "y"]}))
+    (file := tmp_path / "model.json").write_text(
+        json.dumps(stored | {"classes": ["x", "y"]}), "utf-8"
+    )
     with pytest.raises(ProdromaError, match="damaged"):
         prodroma.load_model(file)
 

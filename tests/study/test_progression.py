@@ -70,7 +70,7 @@ def test_importance_finds_what_matters_and_people_are_plotted_only_in_private(de
 
 def test_a_forecast_follows_the_visits(decline, tmp_path, cli):
     table, output, plot = tmp_path / "a.csv", tmp_path / "f.csv", tmp_path / "f.png"
-    table.write_text("id,years,age,mmse\n1,0,75,24\n2,0,75,24\n2,1,76,22\n2,2,77,19\n")
+    table.write_text("id,years,age,mmse\n1,0,75,24\n2,0,75,24\n2,1,76,22\n2,2,77,19\n", "utf-8")
     options = ("--years", "1,3", "--below", "20", "-o", output, "--plot", plot)
     assert cli("forecast", decline.folder, table, *options)[0] == 0
     rows = pd.read_csv(output).set_index(["id", "years"])

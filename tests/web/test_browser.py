@@ -235,7 +235,7 @@ def test_the_forms_work_without_javascript(browser, server):
 def test_the_link_works_from_the_private_file_that_opens_it(browser, server, tmp_path):
     """The browser takes that for a visit from another site."""
     opener = tmp_path / "open.html"
-    opener.write_text(f'<meta http-equiv="refresh" content="0;url={server.link}">')
+    opener.write_text(f'<meta http-equiv="refresh" content="0;url={server.link}">', "utf-8")
     with browser.new_context(viewport=PHONE) as context:
         page = context.new_page()
         page.goto(opener.as_uri())

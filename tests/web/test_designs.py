@@ -26,8 +26,10 @@ def save(app, title, **query):
 def forget_figures(folder):
     """As designs were stored before they kept any."""
     for file in folder.glob("designs/*/design.json"):
-        stored = json.loads(file.read_text())
-        file.write_text(json.dumps({key: stored[key] for key in ("title", "saved", "form")}))
+        stored = json.loads(file.read_text("utf-8"))
+        file.write_text(
+            json.dumps({key: stored[key] for key in ("title", "saved", "form")}), "utf-8"
+        )
 
 
 @pytest.mark.parametrize(("deleted", "is_older"), [("/runs/1", False), ("", True)])

@@ -37,7 +37,7 @@ http {{
 def test_a_calculator_behind_nginx(public, fitted, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    (tmp_path / "nginx.conf").write_text(PROXY.format(port=port, address=public.address))
+    (tmp_path / "nginx.conf").write_text(PROXY.format(port=port, address=public.address), "utf-8")
     command = [NGINX, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]
     # As a browser sends them to a proxy that ends TLS.
     headers = {"host": "clinic.example", "origin": "https://clinic.example"}

@@ -52,9 +52,9 @@ def test_the_command_on_a_runs_page_repeats_it(app, cli, tmp_path, monkeypatch, 
     (tmp_path / name).write_bytes(csv(table))
     monkeypatch.chdir(tmp_path)
     cli(*(fitted if w == "MODEL" else w for w in shlex.split(html.unescape(shown[1]))[1:]))
-    again = json.loads((tmp_path / "results/results.json").read_text())
+    again = json.loads((tmp_path / "results/results.json").read_text("utf-8"))
     (own,) = tmp_path.glob("studies/*/runs/1/results/results.json")
-    assert again["analyses"] == json.loads(own.read_text())["analyses"]
+    assert again["analyses"] == json.loads(own.read_text("utf-8"))["analyses"]
 
 
 def test_a_year_that_nobody_reached_is_not_offered(app):

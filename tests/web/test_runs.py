@@ -229,7 +229,7 @@ def test_a_workspace_of_the_first_release_opens_whole(tmp_path, has_later_study)
     folder = tmp_path / study[1:]
     before = {file.name: file.read_bytes() for file in folder.glob("results/**/*.*")}
     if has_later_study:
-        (folder / "study.toml").write_text('data = "simulated.csv"\noutcome = "mmse"\n')
+        (folder / "study.toml").write_text('data = "simulated.csv"\noutcome = "mmse"\n', "utf-8")
     for _ in range(2):
         app = opened(tmp_path)
         states = [each["state"] for each in app.get(f"/api{study}/runs").json()]

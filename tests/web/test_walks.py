@@ -389,9 +389,12 @@ def test_the_planners_cheapest_design_analyses_and_assurance(walker, page, cli):
 
 def test_a_typed_model_warns_explains_scores_a_table_and_is_removed(walker, page, cli, tmp_path):
     model, people = tmp_path / "mine.toml", tmp_path / "people.csv"
-    model.write_text("""name = "Mine"\nsource = "Nobody (2026)"\npopulation = "People with MCI"
-        where = "diagnosis == 'mci'"\nintercept = 5\n[coefficients]\nmmse = -0.2""")
-    people.write_text("id,Mini mental test\n1,18\n")
+    model.write_text(
+        """name = "Mine"\nsource = "Nobody (2026)"\npopulation = "People with MCI"
+        where = "diagnosis == 'mci'"\nintercept = 5\n[coefficients]\nmmse = -0.2""",
+        "utf-8",
+    )
+    people.write_text("id,Mini mental test\n1,18\n", "utf-8")
     press(page, "Calculators", "link")
     page.get_by_label("Model file").set_input_files(model)
     go(page, "Open its calculator")

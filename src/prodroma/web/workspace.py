@@ -228,7 +228,7 @@ class Workspace:
             folder.parent.mkdir(mode=0o700, exist_ok=True)
             unfinished.mkdir(mode=0o700)
             # The workspace may lie inside a repository, and cohorts must stay out of those.
-            (folder.parent / ".gitignore").write_text("*\n")
+            (folder.parent / ".gitignore").write_text("*\n", "utf-8")
         try:
             with uploads.unplaced(unfinished):
                 yield unfinished
