@@ -28,6 +28,9 @@ from sklearn.metrics import roc_auc_score
 
 import prodroma
 from prodroma.mri.simulator import atrophied, darkened, with_wide_horn
+from prodroma.mri.step2_align.registration import blurred
+from prodroma.mri.step3_segment.region import shape_target
+from prodroma.mri.volumes import Volume, shift
 
 import timing
 from timing import SHARED, cpu_seconds, print_heading, print_row
@@ -155,6 +158,51 @@ def simulated_atrophy(work, libraries):
         print(f"Of a 5% loss, {name} finds:", ", ".join(f"{loss:.1f}" for loss in losses))
 
 
+def beside_murky_horns(work, libraries):
+    """The horn is widened into the white matter, and the hippocampus is left as it is."""
+    scans, labels, _ = brains("test")
+    print_heading("Volume change, %, beside a horn of", *libraries)
+    for murkiness in (0, 0.25, 0.5):
+        (folder := work / f"horn-{murkiness}").mkdir(exist_ok=True)
+        for scan, drawn in zip(scans[:3], map(voxels, labels), strict=False):
+            image, inside = nib.load(scan), np.isin(drawn, (47, 48))
+            data = image.get_fdata(dtype="f4")
+            clear = np.median(data[ndimage.binary_erosion(np.isin(drawn, (51, 52)))])
+            grey = np.median(data[inside])
+            horn = ndimage.binary_dilation(np.isin(drawn, (49, 50)), iterations=5)
+            horn &= ndimage.binary_dilation(inside, iterations=6) & ~inside & (drawn > 0)
+            share = ndimage.gaussian_filter(horn.astype("f4"), 0.5)
+            level = clear + murkiness * (grey - clear)
+            fluid = np.random.default_rng(0).normal(level, 0.05 * grey, data.shape).clip(1)
+            painted = (data + share * (fluid - data)).astype("f4")
+            nib.save(nib.Nifti1Image(painted, image.affine), folder / scan.name)
+        changes = []
+        for name, library in libraries.items():
+            before = pd.read_csv(work / name / "grades.csv")["hippocampus"][:3]
+            after = prodroma.mri_grade(library, folder, f"{folder}-{name}", **QUIET).table
+            changes.append(
+                ", ".join(f"{c:+.1f}" for c in 100 * (after["hippocampus"] / before - 1))
+            )
+        print_row(f"{murkiness:.0%} of the way to grey matter", *changes)
+
+
+def tracings_agreement():
+    """Dice of the manual labels of one person's two scans, aligned by those labels."""
+    _, labels, people = brains("test")
+    for pair in people.reset_index().groupby("id").indices.values():
+        if len(pair) == 2:
+            images, dices = [nib.load(labels[i]) for i in pair], []
+            for value in (47, 48):
+                first, second = (
+                    Volume((np.asarray(each.dataobj) == value).astype("f4"), each.affine).trimmed(8)
+                    for each in images
+                )
+                start = shift(first.points().mean(axis=0) - second.points().mean(axis=0))
+                fit = shape_target(first).rigid(blurred(second, 1), [start], 3000, 0.5)
+                dices.append(dice(first.data > 0, second.moved(fit.matrix).on(first.grid) > 0.5))
+            yield np.mean(dices)
+
+
 def manual(work):
     scans, labels, _ = brains("train")
     libraries = {"manual": work / "manual-library", "IXI": ixi_library(work)}
@@ -184,7 +232,9 @@ def manual(work):
         print("Entorhinal repeat rates:", table["entorhinal_atrophy"].dropna().values)
         print("Dice of each:", np.round(dices, 3))
         print(table.filter(regex="^age$|_centile$").dropna())
+    print("Dice between two manual tracings:", np.round(list(tracings_agreement()), 3))
     simulated_atrophy(work, libraries | {"one": one})
+    beside_murky_horns(work, libraries)
 
 
 def speed(work, libraries=("nine",)):

@@ -15,6 +15,12 @@ def some_of(names: Sequence[str], joint: str = ", ", most: int = MOST_LISTED) ->
     return f"{named} and {len(names) - most:,} more" if len(names) > most else named
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as 1 person, or 1,200 rows."""
+    plural = "people" if noun == "person" else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
 def uncapitalised(label: str) -> str:
     """As within a sentence. A label with further capitals is a name, and keeps its first."""
     return label.lower() if label[1:].islower() else label

@@ -273,7 +273,8 @@ def test_a_wide_horn_is_not_hippocampus(crops, tmp_path):
 
 
 @needs_shared
-def test_a_wide_horn_is_not_hippocampus_in_a_real_brain(tmp_path):
+@pytest.mark.parametrize("murkiness", [0, 0.5])
+def test_a_wide_horn_is_not_hippocampus_in_a_real_brain(tmp_path, murkiness):
     real = SHARED / "data" / "miccai2012"
     one = real / "t1" / "1017_SS.nii.gz", real / "labels" / "1017_glm.nii.gz"
     library = prodroma.mri_library(*one, tmp_path / "library", **ALONE)
@@ -282,7 +283,8 @@ def test_a_wide_horn_is_not_hippocampus_in_a_real_brain(tmp_path):
         voxels(real / "labels" / "1014_glm.nii.gz"),
     )
     data = image.get_fdata(dtype="f4")
-    data, left = with_wide_horn(data, labels == 48, 0.35, np.percentile(data[labels == 52], 25))
+    clear, grey = np.percentile(data[labels == 52], 25), np.median(data[labels == 48])
+    data, left = with_wide_horn(data, labels == 48, 0.35, clear + murkiness * (grey - clear))
     scan = save(tmp_path / "atrophic.nii", data, image.affine)
     prodroma.mri_grade(library, scan, tmp_path / "out", **ALONE)
     found = voxels(tmp_path / "out" / "labels" / scan.name) == 48

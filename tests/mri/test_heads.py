@@ -10,6 +10,7 @@ import pytest
 from scipy import ndimage
 
 import prodroma
+from prodroma.errors import ScanError
 from prodroma.files import write_file
 from prodroma.mri.library.stored import open_library, read_index
 from prodroma.mri.simulator import standard_head
@@ -18,8 +19,8 @@ from prodroma.mri.step1_read.people import Person
 from prodroma.mri.step1_read.sources import find_images
 from prodroma.mri.step2_align.head import prepare_head
 from prodroma.mri.step3_segment.network import Field, Network
-from prodroma.mri.step4_measure.scan import is_cut_short
-from prodroma.mri.step4_measure.table import Scan, batch_table
+from prodroma.mri.step4_measure.scan import Measures, check_possible, is_cut_short
+from prodroma.mri.step4_measure.table import Scan, batch_table, doubts
 
 from scans import ALONE, dice, reoriented, save, voxels, write_dicom, write_frames
 from support import open_cohort
@@ -217,6 +218,21 @@ def test_a_brain_that_is_cut_short_is_known(axis):
     brain = np.linalg.norm(places - 80, axis=0) < 70
     assert not is_cut_short(brain, spacing)
     assert is_cut_short(brain & (places[axis] < 130), spacing)
+
+
+@pytest.mark.parametrize(("left", "right"), [(9500, 4000), (7900, 7900), (200, 200)])
+def test_a_volume_that_a_cohort_would_refuse_fails_its_scan(left, right):
+    check_possible({"left_hippocampus": 5500, "right_hippocampus": 900})
+    with pytest.raises(ScanError, match=r"hippocampus measures .* no person's does"):
+        check_possible({"left_hippocampus": left, "right_hippocampus": right})
+
+
+def test_a_small_head_makes_no_volume_doubtful(heads):
+    library = opened(heads / "library")
+    usual = library.members[0]
+    small = Measures(volumes={k: 0.45 * v for k, v in usual.volumes.items()}, spacing=1)
+    assert "usual volume" in doubts(small.model_copy(update={"icv": usual.icv}), library)[0]
+    assert not doubts(small.model_copy(update={"icv": 0.7 * usual.icv}), library)
 
 
 def test_people_timed_by_dates_and_by_years_share_one_clock(heads):

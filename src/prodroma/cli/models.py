@@ -23,6 +23,7 @@ from prodroma.cli.options import (
     split_lists,
 )
 from prodroma.number_parsing import typed_number, typed_numbers
+from prodroma.phrases import counted
 
 Output = Annotated[
     Path | None, Option("--output", "-o", help="A .csv, .tsv or .xlsx file; by default, print CSV.")
@@ -35,7 +36,7 @@ def _deliver(table: Any, output: Path | None) -> None:
     if output is None:
         sys.stdout.buffer.write(as_file(table).removeprefix(b"\xef\xbb\xbf"))
     else:
-        print(f"Wrote {len(table):,} rows to {output}.")
+        print(f"Wrote {counted(len(table), 'row')} to {output}.")
     for remark in table.attrs.get("remarks", ()):
         print(remark, file=sys.stderr)
     counts = table["notes"][table["notes"] != ""].str.split("; ").explode().value_counts()

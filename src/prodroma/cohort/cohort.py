@@ -23,6 +23,7 @@ from prodroma.errors import CohortError, UnknownNameError, nearest
 from prodroma.expressions.evaluate import evaluate, evaluate_condition
 from prodroma.expressions.syntax import parse
 from prodroma.expressions.values import UNDEFINED, Values, Visits
+from prodroma.phrases import counted
 
 Meaning = tuple[Literal["derived", "amyloid", "variable", "column"], str]
 MOST_HEADERS_SHOWN = 25
@@ -53,8 +54,8 @@ class Cohort:
             self._derived.clear()
             if count := int(moved.known.sum() - status.known.sum()):
                 self.notes.append(
-                    f"For {count} people, baseline was moved to the nearest visit with an amyloid "
-                    "measure and the same diagnosis."
+                    f"For {counted(count, 'person')}, baseline was moved to the nearest visit with "
+                    "an amyloid measure and the same diagnosis."
                 )
 
     @property

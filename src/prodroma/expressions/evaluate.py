@@ -14,6 +14,7 @@ from prodroma.errors import UnknownNameError, nearest
 from prodroma.expressions import classes, durations, longitudinal
 from prodroma.expressions.syntax import Expression, names_in, parse
 from prodroma.expressions.values import Scope, Values, Visits, fold_name, fold_text, lineage
+from prodroma.phrases import counted
 
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -297,8 +298,9 @@ class _Walk:
         last_without = years_of(earlier, years.per_year).data
         if late := int((last_without > years.data + 1e-6).sum()):
             raise self.error(
-                f"for {late:,} people last_without comes after the time itself. Give the time at "
-                "which the event was found first, and the last visit without it as last_without."
+                f"for {counted(late, 'person')} last_without comes after the time itself. Give the "
+                "time at which the event was found first, and the last visit without it as "
+                "last_without."
             )
         return longitudinal.survival(
             years, happened, ends | self.end_sources(earlier), last_without

@@ -146,3 +146,11 @@ def scheme_of(structures: Sequence[Structure]) -> str:
         if all(each.values == (values.get(each.name),) for each in structures):
             return str(name)
     return "own"
+
+
+def totals(volumes: dict[str, float]) -> dict[Kind, float]:
+    """Of the structures that were measured on both sides."""
+    sides = {
+        kind: [v for name, v in volumes.items() if name.endswith(f"_{kind}")] for kind in KINDS
+    }
+    return {kind: sum(both) for kind, both in sides.items() if len(both) == 2}

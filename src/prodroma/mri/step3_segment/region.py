@@ -20,11 +20,18 @@ from prodroma.mri.step2_align.intensities import (
 )
 from prodroma.mri.step2_align.registration import FixedImage, blurred, correlation, pitched
 from prodroma.mri.step3_segment.correction import Corrector
+from prodroma.mri.step3_segment.fluid import (
+    CROP_RAMP,
+    crop_tissue_shares,
+    from_nearest_pool,
+    pools,
+    tissue_shares,
+)
 from prodroma.mri.step3_segment.network import Network
 from prodroma.mri.step3_segment.patches import FULL, closest, fuse
 from prodroma.mri.step3_segment.presets import LOCATING, Preset
 from prodroma.mri.structures import Side
-from prodroma.mri.volumes import Grid, Volume, shrink
+from prodroma.mri.volumes import Box, Grid, Volume, shrink
 
 PITCHES = (0, -12, 12, -24, 24)
 MIRROR = np.diag([-1.0, 1, 1, 1])
@@ -32,10 +39,7 @@ MIRROR = np.diag([-1.0, 1, 1, 1])
 MIRROR_MARGIN = 0.08
 LEAST_CORRELATION, USUAL_CORRELATION = 0.45, 0.6
 LEAST_COVERED = 0.9
-# As shares of the way from the brightness of fluid to that of grey matter.
-TISSUE_RAMP = (0.3, 0.6)
-# A crop may hold no pure fluid, so away from any pool of it a darker voxel is still tissue.
-CROP_RAMP = (0.15, 0.45)
+# As a share of the way from the darkest voxels to grey matter.
 BRIGHTEST_FLUID = 0.25
 # Left free, a lobe shears to fit another scanner's vessels, bone or brain mask.
 STIFFNESS = 2
@@ -47,11 +51,6 @@ class Placed(NamedTuple):
     matrix: Floats
     image: Floats
     correlation: float
-
-
-def _pools(fluid: Flags) -> Flags:
-    """The middle of any fluid that is 3 mm wide."""
-    return ndimage.uniform_filter(fluid.astype(np.float32), 3) > 0.8
 
 
 def shape_target(outline: Volume) -> FixedImage:
@@ -110,6 +109,11 @@ class Region:
         return ndimage.binary_dilation(self.core, iterations=4)
 
     @cached_property
+    def _core_box(self) -> Box:
+        reach = ndimage.binary_dilation(self._beside_core, iterations=3)
+        return tuple(ndimage.find_objects(reach.view(np.int8))[0])
+
+    @cached_property
     def _around(self) -> Flags:
         return ndimage.binary_dilation(self.near, iterations=4)
 
@@ -134,7 +138,7 @@ class Region:
     @cached_property
     def _usually_tissue(self) -> Flags:
         beside = ndimage.binary_dilation(self._beside_core, iterations=3)
-        return beside & (self._ramp(self.reference) == 1)
+        return beside & (self._not_fluid(self.reference) == 1)
 
     @cached_property
     def _by_shape(self) -> FixedImage:
@@ -182,10 +186,16 @@ class Region:
         own, usual = ([0, DARK, level, BRIGHT, FULL] for level in (grey, self._usual_grey))
         return np.interp(image, own, usual).astype(np.float32)
 
-    def _ramp(self, image: Floats, ramp: tuple[float, float] | None = None) -> Floats:
+    def _levels(self, image: Floats) -> Floats:
         fluid, grey = self._fluid_and_grey(image)
-        ramp = ramp or (CROP_RAMP if self.is_crop else TISSUE_RAMP)
-        return np.interp(image, fluid + np.multiply(ramp, grey - fluid), [0, 1]).astype(np.float32)
+        return (1 + (image - grey) / max(grey - fluid, 1)).astype(np.float32)
+
+    def _not_fluid(self, image: Floats) -> Floats:
+        levels = self._levels(image)
+        if self.is_crop:
+            return tissue_shares(levels, CROP_RAMP)
+        levels[self._core_box] = from_nearest_pool(levels[self._core_box])
+        return tissue_shares(levels)
 
     def tissue(self, image: Floats) -> Floats:
         """0 where the image is as dark as fluid, rising to 1 well short of grey matter.
@@ -193,16 +203,12 @@ class Region:
         Patches are compared mostly by their pattern, and a library may hold no wide temporal horn,
         so votes alone would call one hippocampus.
         """
-        shares = self._ramp(image)
-        if not self.is_crop:
-            return shares
-        beside_pools = ndimage.binary_dilation(_pools(shares < 0.5), iterations=3)
-        return np.where(beside_pools, self._ramp(image, TISSUE_RAMP), shares)
+        return crop_tissue_shares(self._levels(image)) if self.is_crop else self._not_fluid(image)
 
     def _drained(self, image: Floats) -> Floats:
         """With white matter in place of a wide horn, which would be taken for the hippocampus."""
-        fluid = self._ramp(image) < 0.5
-        horn = ndimage.binary_dilation(_pools(fluid), iterations=2, mask=fluid)
+        fluid = self._not_fluid(image) < 0.5
+        horn = ndimage.binary_dilation(pools(fluid), iterations=2, mask=fluid)
         horn &= self._usually_tissue
         share = ndimage.uniform_filter(horn.astype(np.float32), 3)
         return image + np.maximum(horn, share) * (np.float32(WHITE_MATTER) - image)

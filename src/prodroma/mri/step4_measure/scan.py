@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from prodroma.arrays import Flags, Floats
+from prodroma.cohort.dictionary import variables
 from prodroma.errors import ScanError
 from prodroma.mri.library.stored import Library, scans_of
 from prodroma.mri.sampling import CUBIC, NEAREST
@@ -15,7 +16,7 @@ from prodroma.mri.step2_align.template import HEAD
 from prodroma.mri.step3_segment.brain import extract_brain
 from prodroma.mri.step3_segment.labels import Segmented, Templates, score, segment
 from prodroma.mri.step3_segment.region import Region
-from prodroma.mri.structures import Side, Structure
+from prodroma.mri.structures import Side, Structure, totals
 from prodroma.mri.volumes import Box, Grid, Volume
 
 Pieces = list[tuple[Box, np.ndarray]]
@@ -151,6 +152,17 @@ def _add_brain(
     graded.views["head"] = View(head.image * (template.distance <= 6), outline)
 
 
+def check_possible(volumes: dict[str, float]) -> None:
+    """By the limits of a cohort's table, which one such volume would make unreadable."""
+    for name, volume in (volumes | totals(volumes)).items():
+        low, high = variables()[name].range or (0, np.inf)
+        if not low <= volume <= high:
+            raise ScanError(
+                f"its {name.replace('_', ' ')} measures {volume:,.0f} mm³, which no person's does. "
+                "Check that it is T1-weighted, and that its header gives the true size of a voxel"
+            )
+
+
 def grade_image(image: Image, person: str, library: Library) -> Graded:
     """The library's scans of this person take no part."""
     prepared = prepare(image, library.template)
@@ -170,5 +182,7 @@ def grade_image(image: Image, person: str, library: Library) -> Graded:
     )
     for side in library.regions:
         _grade_side(graded, side, prepared, library, templates, grid.voxel_volume)
+    if prepared.head and not prepared.head.is_scaled:
+        check_possible(graded.measures.volumes)
     _add_brain(graded, image, prepared, library, own)
     return graded

@@ -13,13 +13,14 @@ from prodroma.mri.step3_segment.region import USUAL_CORRELATION
 from prodroma.mri.step4_measure.atrophy import atrophy_rate
 from prodroma.mri.step4_measure.norms import LEAST_CONTROLS, Observed, standing
 from prodroma.mri.step4_measure.scan import Measures
-from prodroma.mri.structures import KINDS, Kind
+from prodroma.mri.structures import KINDS, Kind, totals
+from prodroma.phrases import counted
 
 ADJECTIVES: dict[Kind, str] = {"hippocampus": "hippocampal", "entorhinal": "entorhinal"}
 _WHOLE_NUMBERS = "_volume$|_adjusted$|^in_mri|^(hippocampus|entorhinal|icv)$"
 # In mm³: the head size that volumes are adjusted to.
 USUAL_ICV = 1_500_000
-# As shares of the library's median volume, and of the larger side.
+# As shares of the library's median volume for such a head, and of the larger side.
 USUAL_VOLUME = (0.5, 1.6)
 USUAL_SYMMETRY = {"hippocampus": 0.65, "entorhinal": 0.45}
 USUAL_COARSENESS = 1.6
@@ -49,8 +50,10 @@ def doubts(measures: Measures, library: Library) -> list[str]:
         )
     if measures.correlation < USUAL_CORRELATION:
         found.append(f"it is unlike the library's scans (correlation {measures.correlation:.2f})")
+    heads = [member.icv for member in library.members if member.icv]
+    head_size = measures.icv / np.median(heads) if measures.icv and heads else 1
     for name, volume in () if measures.is_scaled else volumes.items():
-        share = volume / np.median([member.volumes[name] for member in library.members])
+        share = volume / head_size / np.median([m.volumes[name] for m in library.members])
         if not USUAL_VOLUME[0] <= share <= USUAL_VOLUME[1]:
             found.append(
                 f"the {name.replace('_', ' ')} is {share:.0%} of the library's usual volume"
@@ -75,14 +78,6 @@ def _scores(grades: dict[str, float]) -> dict[str, float]:
     return scores
 
 
-def _totals(volumes: dict[str, float]) -> dict[Kind, float]:
-    """Of the structures that were measured on both sides."""
-    sides = {
-        kind: [v for name, v in volumes.items() if name.endswith(f"_{kind}")] for kind in KINDS
-    }
-    return {kind: sum(both) for kind, both in sides.items() if len(both) == 2}
-
-
 def _grade_columns(person: Person, measures: Measures, controls: list[Member]) -> dict[str, float]:
     scored = [(member.person, _scores(member.grades)) for member in controls]
     columns = {}
@@ -95,17 +90,19 @@ def _grade_columns(person: Person, measures: Measures, controls: list[Member]) -
 
 
 def _volume_columns(person: Person, measures: Measures, controls: list[Member]) -> dict[str, float]:
-    totals, icv = _totals(measures.volumes), measures.icv
-    columns: dict[str, float] = {kind: round(total) for kind, total in totals.items()}
+    both_sides, icv = totals(measures.volumes), measures.icv
+    columns: dict[str, float] = {kind: round(total) for kind, total in both_sides.items()}
     if icv:
         columns["icv"] = round(icv)
-        columns |= {f"{kind}_adjusted": round(v * USUAL_ICV / icv) for kind, v in totals.items()}
+        columns |= {
+            f"{kind}_adjusted": round(v * USUAL_ICV / icv) for kind, v in both_sides.items()
+        }
     # Unlike the hippocampus, the entorhinal cortex measures 2 SDs less in some other scanners.
     if are_of_an_open_set({member.scan for member in controls}):
-        totals.pop("entorhinal", None)
-    for kind, total in totals.items():
+        both_sides.pop("entorhinal", None)
+    for kind, total in both_sides.items():
         norms = [
-            Observed(m.person, _totals(m.measured)[kind], m.icv) for m in controls if m.measured
+            Observed(m.person, totals(m.measured)[kind], m.icv) for m in controls if m.measured
         ]
         if found := standing(Observed(person, total, icv), norms):
             low, high = found.centile_limits
@@ -200,10 +197,10 @@ def library_notes(library: Library) -> list[str]:
     )
     labelled = sum(member.labelled for member in members)
     notes = [
-        f"Labels: {', '.join(values)}. Given for {labelled} of {len(members)} scans"
+        f"Labels: {', '.join(values)}. Given for {labelled} of {counted(len(members), 'scan')}"
         + ("." if labelled == len(members) else ", and spread to the rest.")
     ]
-    groups = f"{controls} controls and {patients} with Alzheimer's dementia"
+    groups = f"{counted(controls, 'control')} and {patients} with Alzheimer's dementia"
     if library.templates.can_grade:
         notes.append(f"It grades against {groups}. {UNCHECKED}")
     else:
@@ -215,7 +212,9 @@ def library_notes(library: Library) -> list[str]:
         if others:
             notes.append(f"Write groups as CN and AD; {', '.join(others[:5])} take no part.")
     if library.heads:
-        notes.append(f"It extracts brains by the masks of {library.heads.owners.size} scans.")
+        notes.append(
+            f"It extracts brains by the masks of {counted(library.heads.owners.size, 'scan')}."
+        )
     return notes
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from prodroma.cohort.describe import Description, Summary
 from prodroma.cohort.grouping import SMALL_COUNT
 from prodroma.notices import SIMULATED
-from prodroma.phrases import some_of
+from prodroma.phrases import counted, some_of
 from prodroma.report.blocks import Block, Bullets, Table
 from prodroma.report.numbers import number
 
@@ -79,10 +79,10 @@ def _variables(found: "Inspection") -> Table:
 
 def inspection_blocks(found: "Inspection") -> Iterator[Block]:
     timing = f"{found.visits:,} visits timed by {found.timed_by}"
-    yield f"{found.people:,} people, {timing if found.timed_by else 'one visit each'}."
+    yield f"{counted(found.people, 'person')}, {timing if found.timed_by else 'one visit each'}."
     yield Bullets(
         [
-            f"{table.name}: {table.layout or 'a table'} of {table.rows:,} rows and "
+            f"{table.name}: {table.layout or 'a table'} of {counted(table.rows, 'row')} and "
             f"{table.columns:,} columns"
             + "".join(f"; {role}: {header}" for role, header in table.keys.items())
             for table in found.tables
@@ -108,7 +108,7 @@ def inspection_blocks(found: "Inspection") -> Iterator[Block]:
             "" if source.cutoff is None else f": positive if {source.positive} {source.cutoff:.4g}"
         )
         yield (
-            f"Amyloid status of {source.people:,} people is from {source.label}{rule} "
+            f"Amyloid status of {counted(source.people, 'person')} is from {source.label}{rule} "
             f"({source.basis})."
         )
     yield description_table(found.table_one, "")
