@@ -243,3 +243,16 @@ def test_people_timed_by_dates_and_by_years_share_one_clock(heads):
     ]
     table = batch_table(scans, opened(heads / "library"))
     assert "date" not in table and table.years.tolist() == [0, 2, 1.5, 0]
+
+
+@pytest.mark.parametrize("age", [None, 83])
+def test_a_person_scanned_once_keeps_their_time_beside_those_scanned_twice(heads, age):
+    dated = [(50.0, "2020-01-01"), (51.5, "2021-07-02"), (51.0, "2021-01-01")]
+    for column, times in {
+        "years": [{"years": 0}, {"years": 2}, {"years": 1}],
+        "date": [{"years": years, "date": date} for years, date in dated],
+    }.items():
+        people = [Person(id="aab"[k], age=age, **time) for k, time in enumerate(times)]
+        scans = [Scan(f"scan{k}", person, "failed", []) for k, person in enumerate(people)]
+        table = batch_table(scans, opened(heads / "library"))
+        assert table[column].tolist() == [time[column] for time in times]

@@ -12,7 +12,7 @@ from prodroma.arrays import Floats
 from prodroma.mri.structures import Kind
 
 # The SD of one scan's total volume, in percent: assumed. docs/mri.md gives the evidence.
-REPEATABILITY: dict[Kind, float] = {"hippocampus": 1.0, "entorhinal": 3.0}
+REPEATABILITY: dict[Kind, float] = {"hippocampus": 1.0, "entorhinal": 3.5}
 # Of a time that is known only to the year.
 ROUNDING_VARIANCE = 1 / 12
 

@@ -128,7 +128,17 @@ def _figures(person: Person, measures: Measures, library: Library) -> dict[str, 
     }
 
 
-def _add_course(scans: list[Scan], rows: list[dict[str, Any]], by_date: bool) -> None:
+def _add_times(people: list[Person], rows: list[dict[str, Any]], by_date: bool) -> None:
+    """To one person's rows."""
+    first = min((person.years for person in people if person.years is not None), default=0)
+    for person, row in zip(people, rows, strict=True):
+        if person.date and by_date:
+            row["date"] = person.date
+        elif person.years is not None:
+            row["years"] = round(person.years - (first if person.date else 0), 4)
+
+
+def _add_rates(scans: list[Scan], rows: list[dict[str, Any]]) -> None:
     """To one person's rows. A rate uses no later scan, so it can predict what follows."""
     people = [scan.person for scan in scans]
     timed = [i for i, person in enumerate(people) if person.years is not None]
@@ -137,13 +147,6 @@ def _add_course(scans: list[Scan], rows: list[dict[str, Any]], by_date: bool) ->
         times = {i: person.age for i, person in enumerate(people) if person.age is not None}
     years = pd.Series(times, dtype=float)
     is_rounded = len(timed) < 2 and bool((years % 1 == 0).all())
-    for i, now in years.items():
-        if people[i].date and by_date:
-            rows[i]["date"] = people[i].date
-        elif people[i].date:
-            rows[i]["years"] = round(now - years.min(), 4)
-        elif people[i].years is not None:
-            rows[i]["years"] = round(now, 4)
     for kind, adjective in ADJECTIVES.items():
         sound = [i for i in years.index if scans[i].status == "ok" and kind in rows[i]]
         for i in sound:
@@ -176,7 +179,9 @@ def batch_table(scans: list[Scan], library: Library) -> pd.DataFrame:
         # A cohort table has one clock, so dates become years if some people have only those.
         by_date = all(scan.person.date or scan.person.years is None for scan in scans)
         for own in by_person:
-            _add_course([scans[i] for i in own], [rows[i] for i in own], by_date)
+            own_rows = [rows[i] for i in own]
+            _add_times([scans[i].person for i in own], own_rows, by_date)
+            _add_rates([scans[i] for i in own], own_rows)
     table = pd.DataFrame(rows).dropna(axis="columns", how="all")
     table = table.astype(dict.fromkeys(table.filter(regex=_WHOLE_NUMBERS), "Int64"))
     table["scan_status"] = [scan.status for scan in scans]
