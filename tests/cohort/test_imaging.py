@@ -104,3 +104,63 @@ def test_two_libraries_are_never_pooled():
 
 def test_two_sides_make_the_whole():
     assert values(grades(["a"], "lib1").drop(columns="hippocampus"), "hippocampus") == [6200]
+
+
+def at_each_visit(*data):
+    return open_cohort(list(data)).store.variable("hippocampus").data.tolist()
+
+
+@pytest.mark.parametrize("name", ["sub-1_ses-M24", "sub-1/ses-M24", "sub-1_ses-M24.long.sub-1"])
+@pytest.mark.parametrize("clock", [{"visit": ["bl", "m24"]}, {"years": [0, 2]}])
+def test_a_later_session_is_not_baseline(tmp_path, name, clock):
+    clinic = pd.DataFrame({"id": "sub-1", **clock, "mmse": [29, 27]})
+    found = at_each_visit(clinic, subjects(tmp_path, {name: 3000}))
+    assert pd.isna(found[0]) and found[1:] == [7000]
+
+
+def test_a_base_may_be_named_as_one(tmp_path):
+    volumes = {"a_base": 1, "a_tp2.long.a_base": 2900, "a_tp1.long.a_base": 3000, "fsaverage": 1}
+    clinic = pd.DataFrame({"id": "a", "visit": [1, 2], "mmse": [29, 27]})
+    assert at_each_visit(clinic, subjects(tmp_path, volumes)) == [7000, 6900]
+
+
+def test_a_transposed_table_is_turned(tmp_path):
+    text = "Measure:volume\ta\tb\nLeft-Hippocampus\t3000\t3100\nRight-Hippocampus\t4000\t4100\n"
+    assert values(write(tmp_path, "aseg.txt", text), "hippocampus") == [7000, 7200]
+
+
+def test_files_are_told_apart_by_their_names(tmp_path):
+    text = ASEG.format(name="subject", left=3000, version=7)
+    files = [write(tmp_path, f"{name}_aseg.stats", text) for name in "ab"]
+    assert list(open_cohort(files).store.timeline.ids) == ["a", "b"]
+    twice = [subjects(tmp_path / folder, {"a": 3000}) for folder in "xy"]
+    with pytest.raises(prodroma.ProdromaError, match="both of the subject 'a'"):
+        prodroma.inspect(twice)
+
+
+def test_an_unfinished_subject_is_named(tmp_path):
+    for folder in ("mri", "touch"):
+        (tmp_path / "b" / folder).mkdir(parents=True)
+    notes = open_cohort(subjects(tmp_path, {"a": 3000})).store.notes
+    assert any("not read: 1, such as b" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("scans", "expected"),
+    [
+        # Done again two weeks later, or on the same day.
+        ([(0, "failed", None), (0.04, "ok", 7000), (1, "ok", 6900)], [7000, 6900]),
+        ([(0, "doubtful", 3000), (0, "ok", 7000), (1, "ok", 6900)], [7000, 6900]),
+        ([(0, "ok", 7000), (0, "ok", 7010), (1, "ok", 6900)], [7000, 6900]),
+        # A visit is never given another visit's scan.
+        ([(0, "ok", 7000), (1, "doubtful", 3000)], [7000, None]),
+        ([(0, "doubtful", 3000), (1, "ok", 6900)], [None, 6900]),
+        # Severe atrophy is doubtful every time.
+        ([(0, "doubtful", 3000), (1, "doubtful", 2900)], [3000, 2900]),
+    ],
+)
+def test_a_sound_scan_stands_for_its_visit(scans, expected):
+    table = pd.DataFrame(scans, columns=["years", "scan_status", "hippocampus"])
+    table = table.assign(id="a", scan=list("xyz")[: len(scans)], mri_library="lib1")
+    clinic = pd.DataFrame({"id": "a", "years": [0, 1], "mmse": [29, 27]})
+    assert [None if pd.isna(v) else v for v in at_each_visit(clinic, table)] == expected

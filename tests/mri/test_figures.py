@@ -7,7 +7,7 @@ from nibabel.affines import from_matvec
 from scipy import ndimage, stats
 
 from prodroma.mri.sampling import CUBIC, LINEAR, NEAREST
-from prodroma.mri.step1_read.people import Person
+from prodroma.mri.step1_read.series import Person
 from prodroma.mri.step2_align.registration import FixedImage, pitched
 from prodroma.mri.step4_measure.atrophy import atrophy_rate
 from prodroma.mri.step4_measure.norms import Observed, standing

@@ -15,7 +15,7 @@ from prodroma.files import write_file
 from prodroma.mri.library.stored import open_library, read_index
 from prodroma.mri.simulator import standard_head
 from prodroma.mri.step1_read.images import read_image
-from prodroma.mri.step1_read.people import Person
+from prodroma.mri.step1_read.series import Person
 from prodroma.mri.step1_read.sources import find_images
 from prodroma.mri.step2_align.head import prepare_head
 from prodroma.mri.step3_segment.network import Field, Network

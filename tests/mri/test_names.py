@@ -108,7 +108,7 @@ def test_each_scan_gets_its_own_time(tmp_path):
     scans = named("sub-1_ses-a_T1w.nii", "sub-1_ses-b_T1w.nii")
     tables = [
         {"id": [1, 1], "session": ["ses-b", "a"], "age": [71.5, 70], "months": [18, 0]},
-        {"scan": [s.name for s in scans], "age": 70, "years": [-1.5, 0]},
+        {"scan": [s.name for s in scans], "age": 71.5, "years": [-1.5, 0]},
     ]
     for columns in tables:
         first, second = identify(scans, pd.DataFrame(columns))[0]

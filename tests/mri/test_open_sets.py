@@ -12,7 +12,7 @@ import pytest
 from prodroma.mri.library import open_sets
 from prodroma.mri.library.stored import Member
 from prodroma.mri.simulator import simulated_files
-from prodroma.mri.step1_read.people import Person
+from prodroma.mri.step1_read.series import Person
 from prodroma.mri.step4_measure import table
 from prodroma.mri.step4_measure.scan import Measures
 from prodroma.mri.structures import anatomy

@@ -209,6 +209,24 @@ def refuse_late_ages(parts: list[Part], placed: dict[Part, Ints]) -> None:
                 )
 
 
+def refuse_other_starts(parts: list[Part], placed: dict[Part, Ints], baseline: Ints) -> None:
+    """Two tables may each count time from their own first visit, as their ages then show."""
+    own = [p for p in parts if not p.layout and "elapsed" in p.clocks and "date" not in p.clocks]
+    starts = [
+        (part, pd.Series(ages).groupby(placed[part]).first().reindex(baseline))
+        for part in (own if len(own) > 1 else ())
+        if (ages := readable(part, "age")) is not None
+    ]
+    for part, ages in starts[1:]:
+        gaps = (ages - starts[0][1]).abs().dropna()
+        if (gaps > 1).mean() > MOST_UNJOINED:
+            raise CohortError(
+                f"{part.table.name}, column {part.keys['elapsed']!r}: its ages at baseline are not "
+                f"those in {starts[0][0].table.name}, so the tables count time from different "
+                "visits. Give both dates, or count both from the same baseline."
+            )
+
+
 def refuse_partial_reading(name: str, parts: list[Part], placed: dict[Part, Ints]) -> None:
     """A variable that one site's table or one visit's column does not bear out is not missing."""
     sound = [placed[part] for part in parts if name in part.matches.variables]

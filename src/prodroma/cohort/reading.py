@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from prodroma.cohort.hidden_visits import refuse_hidden_visits
-from prodroma.cohort.joining import refuse_late_ages
+from prodroma.cohort.joining import refuse_late_ages, refuse_other_starts
 from prodroma.cohort.merging import refuse_repeated_visits
 from prodroma.cohort.sources import redcap
 from prodroma.cohort.sources.downloads import (
@@ -120,6 +120,7 @@ def read_store(inputs: Inputs, columns: Columns, wanted: Iterable[str] = ()) -> 
     parts.sort(key=lambda part: not _leads(part))
     timeline = build_timeline(parts, notes, inputs.options.join == "partial", "time" in columns)
     refuse_late_ages([part for part in parts if part.table.name not in static], timeline.placed)
+    refuse_other_starts(parts, timeline.placed, timeline.visits.baseline)
     for part in parts:
         refuse_repeated_visits(part, timeline.placed[part])
     notes += [note for part in all_parts for note in part.table.notes] + _rows_set_aside(all_parts)

@@ -247,4 +247,8 @@ def own_clocks(
         )
     if time:
         clocks.found["elapsed"] = time, partial(elapsed_years, rows.raw(time), unit or None)
+    # Another clock is better, and ages that stand still or were inferred would misjoin tables.
+    is_timed = has_timed_labels or clocks.found.keys() - {"age"}
+    if is_timed and (age is None or rows.table.mri_assay):
+        clocks.found.pop("age", None)
     return clocks

@@ -21,7 +21,7 @@ _UNITS = {
 _NUMBER = r"(\d+(?:\.\d+)?)"
 # W1 is a wave as often as it is a week, so it gives only an order.
 _ORDINAL = re.compile(
-    r"(?:w|wave|v|vis|visit|t|time|timepoint|fu|followup|ses|session)?(\d+(?:\.\d+)?)"
+    r"(?:w|wave|v|vis|visit|t|tp|time|timepoint|fu|followup|ses|session)?(\d+(?:\.\d+)?)"
 )
 LONGEST_FOLLOW_UP = 45
 # A row with a date but no visit code belongs to a visit this near, in years.

@@ -131,19 +131,28 @@ class Inputs:
         return Stored(name or path.name, path.stat().st_size, path, None, self.options.encoding)
 
     def _add_folder(self, folder: Path) -> None:
-        found = []
+        found, unfinished = [], []
         for parent, children, names in os.walk(folder):
             # The results of a run are not data.
             if "results.json" in names and Path(parent) != folder:
                 children[:], names = [], []
             # Of a FreeSurfer subject's hundreds of files, one is read.
-            if Path(parent, "stats", imaging.ASEG).is_file():
+            if Path(parent).name.startswith("fsaverage"):
+                children[:], names = [], []
+            elif Path(parent, "stats", imaging.ASEG).is_file():
                 children[:], names = [], [f"stats/{imaging.ASEG}"]
+            elif "mri" in children and {"surf", "touch"}.intersection(children):
+                unfinished.append(Path(parent).name)
             children[:] = sorted(child for child in children if not child.startswith(_NOT_DATA))
             paths = (Path(parent, name) for name in sorted(names) if _may_be_data(name))
             found += [self._stored(path, path.relative_to(folder).as_posix()) for path in paths]
             count = sum(stored.suffix != CODEBOOK for stored in found)
             limits.refuse_over(str(folder), count, limits.MOST_FILES, "tables")
+        if unfinished:
+            self.notes.append(
+                f"FreeSurfer subjects without stats/{imaging.ASEG}, which were not read: "
+                f"{len(unfinished):,}, such as {unfinished[0]}."
+            )
         tables = self._tables_among(folder, found)
         self.origins += [stored.path for stored in tables]
         self._add_files(tables, found)

@@ -6,6 +6,8 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from prodroma.cohort.tables.formats import read_frame
+from prodroma.cohort.tables.scan_quality import keep_sound_scans
+from prodroma.cohort.tables.scan_sessions import is_follow_up, session_date, session_years
 from prodroma.cohort.tables.stored import Stored
 from prodroma.cohort.tables.table import Table
 from prodroma.errors import CohortError
@@ -24,6 +26,14 @@ _SUMS = {
 }
 
 
+def _subject_at(path: PurePosixPath) -> str:
+    if path.parent.name != "stats":
+        return path.name.removesuffix(ASEG).strip("_-.")
+    folder = path.parent.parent
+    is_nested = folder.name.startswith("ses-") and folder.parent.name.startswith("sub-")
+    return f"{folder.parent.name}_{folder.name}" if is_nested else folder.name
+
+
 def read_aseg(stored: Stored) -> list[Table]:
     """One subject's row, as asegstats2table would write it."""
     text = stored.read().decode(errors="replace")
@@ -38,7 +48,7 @@ def read_aseg(stored: Stored) -> list[Table]:
     # A folder may be renamed after its subject has been processed, and then its name is the truer.
     path = PurePosixPath(stored.member or stored.path.absolute().as_posix())
     named = re.search(r"(?m)^# subjectname +(\S+)", text)
-    subject = path.parent.parent.name if path.parent.name == "stats" else ""
+    subject = _subject_at(path)
     # Before version 7 there is only the program's revision: 1.75 in version 5, and 1.121 in 6.
     version = re.search(r"(?m)^# cvs_version +(?:\$Id: \S+ 1\.)?(\d+)", text)
     found = {
@@ -65,16 +75,24 @@ def _refuse_two_streams(cross_sectional: pd.Series, source: str) -> None:
         )
 
 
+def _times(visits: pd.Series) -> pd.DataFrame:
+    """The years or dates that all the sessions state, by which other tables may be timed."""
+    readers = {"years": session_years, "date": session_date}
+    times = {name: visits.fillna("").map(read) for name, read in readers.items()}
+    return pd.DataFrame({name: each for name, each in times.items() if each.notna().all()})
+
+
 def _people(subjects: pd.Series, source: str) -> pd.DataFrame:
     """`TIME.long.BASE` is a visit of the person BASE, and `sub-1_ses-2` one of sub-1."""
     names = subjects.str.rstrip("/").str.replace(r".*/", "", regex=True)
     parts = names.str.extract(r"^(?P<scan>.*?)(?:\.long\.(?P<base>.+))?$")
     bids = parts["scan"].str.extract(r"^(?P<id>sub-[^_]+)_ses-(?P<visit>[^_]+)")
     is_long = parts["base"].notna()
-    ends = [scan.removeprefix(str(base)).strip("_-") for scan, base in parts.to_numpy()]
+    bases = parts["base"].fillna("").str.replace(r"(?i)[_.-](base|template)$", "", regex=True)
+    ends = [s.removeprefix(base).strip("_-") for s, base in zip(parts["scan"], bases, strict=True)]
     found = pd.DataFrame(
         {
-            "id": bids["id"].fillna(parts["base"]).fillna(names),
+            "id": bids["id"].fillna(bases.where(is_long)).fillna(names),
             "visit": bids["visit"].fillna(pd.Series(ends, parts.index).where(is_long)),
         }
     )
@@ -83,7 +101,9 @@ def _people(subjects: pd.Series, source: str) -> pd.DataFrame:
         is_step = names.isin(parts[is_long].stack()) | found["id"].isin(found["id"][is_long])
         _refuse_two_streams(names[~is_long & ~is_step], source)
         found = found[is_long]
-    return found if found["id"].duplicated().any() else found[["id"]]
+    if found["id"].duplicated().any() or found["visit"].dropna().map(is_follow_up).any():
+        return found.join(_times(found["visit"]))
+    return found[["id"]]
 
 
 def _subjects_header(table: Table) -> str | None:
@@ -94,6 +114,9 @@ def _of_freesurfer(table: Table, subjects: str) -> Table:
     if subjects.casefold() != f"{_SUBJECTS}volume":
         raise CohortError(f"{table.name} holds no volumes. Run asegstats2table with --meas volume.")
     frame = _frame(table)
+    if frame[subjects].isin(_SUMS["hippocampus"][0]).any():
+        turned = frame.set_index(subjects).T.rename_axis(subjects)
+        return _of_freesurfer(read_frame(turned, table.name), subjects)
     people, sums = _people(frame.pop(subjects), table.name), {}
     for name, ways in _SUMS.items():
         if headers := next((way for way in ways if all(map(table.find, way))), None):
@@ -118,6 +141,13 @@ def _stacked(subjects: list[Table]) -> Table:
         raise CohortError(
             f"{first} and {other} come from different versions of FreeSurfer, whose volumes "
             "differ. Give the subjects of one version."
+        )
+    names = frame[f"{_SUBJECTS}volume"]
+    if len(twice := names[names.duplicated()]):
+        first, other = (subjects[at].name for at in names.index[names == twice.iloc[0]][:2])
+        raise CohortError(
+            f"{first} and {other} are both of the subject {twice.iloc[0]!r}. Give one of them, or "
+            "name their folders apart, as in sub-1_ses-M00 and sub-1_ses-M12."
         )
     return read_frame(frame, ASEG)
 
@@ -147,5 +177,7 @@ def with_imaging(tables: list[Table]) -> list[Table]:
             table = _of_freesurfer(table, header)
         elif table.is_open:
             table.mri_assay = _library_of(table)
+            if table.mri_assay:
+                keep_sound_scans(table)
         found.append(table)
     return found

@@ -8,7 +8,8 @@ from prodroma.cohort.tables.discovery import Data
 from prodroma.errors import ScanError
 from prodroma.files import write_file
 from prodroma.mri.step1_read.images import Image, Source
-from prodroma.mri.step1_read.people import Person, identify
+from prodroma.mri.step1_read.people import identify
+from prodroma.mri.step1_read.series import Person
 from prodroma.mri.step1_read.sources import Places, find_images, pair
 from prodroma.mri.step2_align.template import standard_brain
 

@@ -37,6 +37,13 @@ class Source:
     name: str
     files: tuple[Path, ...]
     is_dicom: bool = False
+    # Where folders tell them, as in p1/m12/T1.nii.
+    person_and_visit: tuple[str, str] | None = None
+
+    @property
+    def place(self) -> Path:
+        """The file, or the folder of a series."""
+        return self.files[0].absolute().parent if self.is_dicom else self.files[0].absolute()
 
     def stamp(self) -> list[tuple[str, int, int]]:
         """Changes when the image does."""

@@ -1,202 +1,157 @@
 """Whose each scan is: from a table of people, a BIDS folder, or else the scan's name."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
 
+from prodroma.arrays import Ints
 from prodroma.cohort.dictionary import facts
 from prodroma.cohort.reading import read_store
-from prodroma.cohort.sources.timing import read_label
 from prodroma.cohort.specs import ColumnSpec
 from prodroma.cohort.tables.cells import Cells
 from prodroma.cohort.tables.discovery import Data, Inputs, discover
-from prodroma.cohort.tables.table import Table
+from prodroma.cohort.tables.scan_sessions import session_date, session_years
 from prodroma.errors import CohortError, ScanError
 from prodroma.mri.step1_read.images import Source
-from prodroma.mri.step1_read.sessions import first_header, timings
-from prodroma.mri.step1_read.sources import SUFFIX, telling_name, words
+from prodroma.mri.step1_read.rows import Key, find_key
+from prodroma.mri.step1_read.series import Person, complete, scans_by_person
+from prodroma.mri.step1_read.sessions import (
+    SCAN_AGES,
+    Timing,
+    bids_timing,
+    first_header,
+    session_words,
+    sessions,
+    timings,
+)
+from prodroma.mri.step1_read.sources import Words, named_person, telling_name, words
 
-SCAN_HEADERS = ("scan", "file", "filename", "image", "path", "case", "scan id", "image id")
 GROUP_HEADERS = ("group", "research group")
-_OFFER_OF_COLUMNS = re.compile(r",? or,?( if [^,]*,)? under \[columns\].*")
-Words = tuple[str, ...]
+_OFFER_OF_OPTIONS = re.compile(
+    r",? or,?( if [^,]*,)? (under \[columns\]|name the right column).*"
+    r"|\. If they are different visits.*"
+)
 
 
-class Person(BaseModel):
-    id: str
-    age: float | None = None
-    sex: str | None = None
-    # A level of the diagnosis, such as cn or dementia.
-    group: str | None = None
-    visit: str | None = None
-    # When the scan was made: in years from any origin, and as a date if it was given as one.
-    years: float | None = None
-    date: str | None = None
+class _Stated(NamedTuple):
+    """What a table says of a scan's person; and of the scan, if it has a row of its own."""
+
+    of_person: dict[str, Any]
+    of_scan: Timing
 
 
-def same_id(text: str) -> Words:
-    """One form for sub-007, 007 and 7."""
-    found = words(text) or (text,)
-    return found[1:] if found[0] == "sub" and len(found) > 1 else found
+def _first_filled(cells: Cells, rows: Ints) -> str | None:
+    return next(filter(None, cells.labels.iloc[cells.codes[rows]]), None)
 
 
-def scans_by_person(people: Sequence[Person]) -> list[list[int]]:
-    found: dict[Words, list[int]] = {}
-    for i, person in enumerate(people):
-        found.setdefault(same_id(person.id), []).append(i)
-    return list(found.values())
+def _identifier(cells: Cells, rows: Ints) -> str:
+    if not (found := _first_filled(cells, rows)):
+        raise ScanError(
+            f"{cells.table}, column {cells.header!r}, row {cells.rows[rows[0]]}: it is empty, so "
+            "it is not known whose the scan is. Fill it in."
+        )
+    return found
 
 
-def _from_name(source: Source) -> Person:
-    name = telling_name(source)
-    subject, session = (re.search(rf"(?:^|_){k}-([^\W_]+)", name) for k in ("sub", "ses"))
-    if subject:
-        return Person(id=f"sub-{subject[1]}", visit=session[1] if session else None)
-    stem = re.sub(r"(?i)([_.-](t1w?|mprage|0000|mri|orig))+$", "", SUFFIX.sub("", name))
-    return Person(id=stem)
+def _facts(inputs: Inputs, key: str, groups: bool) -> dict[str, dict[str, Any]]:
+    """Age, sex and group at the first visit, by the key's value in lower case."""
+    table, columns = inputs.tables[0], {"id": ColumnSpec(column=(key,))}
+    if groups and (group := first_header(table, GROUP_HEADERS)):
+        columns["diagnosis"] = ColumnSpec(column=(group,))
+    if age := first_header(table, SCAN_AGES):
+        columns["age"] = ColumnSpec(column=(age,))
+    store = read_store(inputs, columns)
+    found: dict[str, dict[str, Any]] = {name.lower(): {} for name in store.timeline.ids}
+    fields = {"age": "age", "sex": "sex"} | ({"group": "diagnosis"} if groups else {})
+    for field, name in fields.items():
+        if store.has(name):
+            values = store.variable(name)
+            at_baseline = values.data[store.timeline.visits.baseline]
+            for own, value in zip(found.values(), at_baseline, strict=True):
+                if not np.isnan(value):
+                    own[field] = values.levels[int(value)] if values.levels else round(value, 2)
+        elif doubt := next((s.doubt for s in store.suspects() if s.variable == name), None):
+            raise doubt
+    return found
 
 
-def _match(source: Source, known: dict[Words, int]) -> int | None:
-    """The row whose key is the longest run of words in the scan's name, if there is just one."""
-    own = words(telling_name(source)) or (SUFFIX.sub("", source.name),)
-    for key in (same_id("_".join(own)), same_id(_from_name(source).id)):
-        if key in known:
-            return known[key]
-    # Later numbers count visits and runs, not people.
-    first_number = next((i for i, word in enumerate(own) if re.search(r"\d", word)), len(own))
-    for length in range(len(own), 0, -1):
-        runs = (own[i : i + length] for i in range(min(first_number, len(own) - length) + 1))
-        if rows := {known[run] for run in runs if run in known}:
-            return rows.pop() if len(rows) == 1 else None
+def _own_row(scan: Source, key: Key, visits: list[Words], is_only_scan: bool) -> int | None:
+    """The row that stands for this scan, and not for its person."""
+    rows, session = key.rows[scan.name], session_words(named_person(scan)[1])
+    if len(rows) == 1 and (key.is_of_scans or (is_only_scan and not session)):
+        return int(rows[0])
+    # Outside BIDS, a name such as p1_m12 ends in its visit.
+    name = words(telling_name(scan))
+    for row in rows if visits else ():
+        ending = name[1:][-len(visits[row]) :]
+        if visits[row] and visits[row] == (session or ending):
+            return int(row)
     return None
 
 
-def _key(text: str) -> Words:
-    return same_id(re.split(r"[/\\]", text.rstrip("/\\"))[-1])
-
-
-def _key_column(table: Table, scans: Sequence[Source]) -> str:
-    """Of the columns that may name scans or people, the first that names the most."""
-
-    def named(header: str) -> int:
-        known = dict.fromkeys(map(_key, table.cells(header).labels), 0)
-        return sum(_match(scan, known) is not None for scan in scans)
-
-    names = [*SCAN_HEADERS, *facts("keys")["ids"], table.headers[0]]
-    best = max(dict.fromkeys(filter(None, map(table.find, names))), key=named)
-    if not named(best):
+def _refuse_unplaced(scan: Source, key: Key, when: list[Timing]) -> None:
+    """A scan that could be any of several rows would get the wrong age and time."""
+    rows, visit = key.rows[scan.name], named_person(scan)[1]
+    if session_years(visit) is not None or session_date(visit) or "years" in bids_timing(scan):
+        return
+    if other := next((row for row in rows if when[row] != when[rows[0]]), None):
+        first, second = key.cells.rows[[rows[0], other]]
+        mend = "Keep one row for each scan" if key.is_of_scans else "Add a column scan"
         raise ScanError(
-            f"{table.name} names none of the scans, such as {scans[0].name}. Give it a column "
-            "scan with each file's name, or a column id whose values the names begin with."
+            f"{key.cells.table}, rows {first} and {second}: either could be about {scan.name}, "
+            f"and their ages or times differ. {mend}, with the name of its file."
         )
-    return best
 
 
-def _beside(cells: Cells, keys: Cells) -> dict[str, str]:
-    """For each key, the other column's first value."""
-    rows = np.flatnonzero(cells.filled[cells.codes])[::-1]
-    return dict(
-        zip(keys.labels.iloc[keys.codes[rows]], cells.labels.iloc[cells.codes[rows]], strict=True)
-    )
-
-
-def _session(scan: Source, is_of_scans: bool = False) -> Words:
-    return () if is_of_scans else words(_from_name(scan).visit or "")
-
-
-def _sessions(table: Table) -> list[Words]:
-    if not (header := first_header(table, facts("keys")["visits"])):
-        return []
-    cells = table.cells(header)
-    return [words(label.removeprefix("ses-")) for label in cells.labels.iloc[cells.codes]]
-
-
-def _by_session(table: Table, key: str, is_of_scans: bool) -> dict[tuple[Words, Words], dict]:
-    """The timing of each row that stands for one scan: by its name, or its person and session."""
-    keys = table.cells(key)
-    sessions = [()] * keys.codes.size if is_of_scans else _sessions(table)
-    if not sessions:
-        return {}
-    rows = zip(map(_key, keys.labels.iloc[keys.codes]), sessions, strict=True)
-    return dict(zip(rows, timings(table), strict=True))
-
-
-def _with_bids_session(scan: Source, person: Person) -> Person:
-    folder = scan.files[0].absolute().parent.parent.parent
-    if person.years is not None or not (file := folder / f"{folder.name}_sessions.tsv").is_file():
-        return person
-    table = discover(file).tables[0]
-    when = dict(zip(_sessions(table), timings(table), strict=False))
-    return person.model_copy(update=when.get(_session(scan), {}))
-
-
-def _complete_times(people: list[Person]) -> None:
-    """Of one person's scans. A visit such as M12 is a time; and one age is that at the first."""
-    labels = [read_label(person.visit or "") for person in people]
-    if all(person.years is None for person in people) and all(x and x.is_time for x in labels):
-        for person, label in zip(people, labels, strict=True):
-            person.years = label.key if label else None
-    times = [person.years for person in people if person.years is not None]
-    if len({person.age for person in people}) == 1:
-        for person in people:
-            if person.age and person.years is not None:
-                person.age = round(person.age + person.years - min(times), 2)
-
-
-def _read(inputs: Inputs, scans: Sequence[Source], groups: bool) -> dict[str, Person]:
+def _read(inputs: Inputs, scans: Sequence[Source], groups: bool) -> dict[str, _Stated]:
     table = inputs.tables[0]
-    key = _key_column(table, scans)
-    columns = {"id": ColumnSpec(column=(key,))}
-    if groups and (group := first_header(table, GROUP_HEADERS)):
-        columns["diagnosis"] = ColumnSpec(column=(group,))
-    store = read_store(inputs, columns)
-    names, baseline = list(store.timeline.ids), store.timeline.visits.baseline
-    facts_of: dict[str, list[object]] = {}
-    for field, name in {
-        "age": "age",
-        "sex": "sex",
-        **({"group": "diagnosis"} if groups else {}),
-    }.items():
-        if store.has(name):
-            values = store.variable(name)
-            facts_of[field] = [
-                None if np.isnan(v) else values.levels[int(v)] if values.levels else float(v)
-                for v in values.data[baseline]
-            ]
-        elif doubt := next((s.doubt for s in store.suspects() if s.variable == name), None):
-            raise doubt
-    is_of_scans = key in map(table.find, SCAN_HEADERS)
-    others = {
-        field: _beside(table.cells(header), table.cells(key))
-        for field, headers in (("id", "ids"), ("visit", "visits"))
-        if is_of_scans and (header := first_header(table, facts("keys")[headers]))
-    }
-    known: dict[Words, int] = {}
-    for row, name in enumerate(names):
-        if (earlier := known.setdefault(_key(name), row)) != row:
-            raise ScanError(
-                f"{table.name}, column {key!r}: {names[earlier]} and {name} cannot be told apart "
-                "in the names of scans. Rename one."
-            )
-    people, when = {}, _by_session(table, key, is_of_scans)
-    for scan in scans:
-        if (at := _match(scan, known)) is not None:
-            stated = {"id": _from_name(scan).id if is_of_scans else names[at]}
-            stated |= {
-                field: found[names[at]] for field, found in others.items() if names[at] in found
-            }
-            stated |= {field: values[at] for field, values in facts_of.items()}
-            stated |= when.get((_key(names[at]), _session(scan, is_of_scans)), {})
-            people[scan.name] = Person.model_validate(_from_name(scan).model_dump() | stated)
-    return people
+    key, when, visits = find_key(table, scans), timings(table), sessions(table)
+    listed = [scan for scan in scans if scan.name in key.rows]
+    sharing = Counter(rows[0] for rows in key.rows.values())
+    own_rows = {}
+    for scan in listed:
+        is_only_scan = sharing[key.rows[scan.name][0]] == 1
+        own_rows[scan.name] = _own_row(scan, key, visits, is_only_scan)
+        if own_rows[scan.name] is None and (key.is_of_scans or not is_only_scan):
+            _refuse_unplaced(scan, key, when)
+    known = _facts(inputs, key.cells.header, groups)
+    id_header, visit_header = (first_header(table, facts("keys")[k]) for k in ("ids", "visits"))
+    found = {}
+    for scan in listed:
+        rows, row = key.rows[scan.name], own_rows[scan.name]
+        name = _first_filled(key.cells, rows) or ""
+        of_person = known.get(name.lower(), {}).copy()
+        if not key.is_of_scans:
+            of_person["id"] = name
+        elif id_header:
+            of_person["id"] = _identifier(table.cells(id_header), rows)
+        of_scan = {} if row is None else when[row].copy()
+        if key.is_of_scans and "age" in of_person:
+            of_scan["age"] = of_person["age"]
+        if row is not None and visit_header and visits[row]:
+            visit = _first_filled(table.cells(visit_header), np.array([row])) or ""
+            of_scan["visit"] = visit.removeprefix("ses-")
+        found[scan.name] = _Stated(of_person, of_scan)
+    return found
 
 
 def _participants(source: Source) -> Path | None:
     tables = (folder / "participants.tsv" for folder in source.files[0].absolute().parents[:4])
     return next((t for t in tables if source.name.startswith("sub-") and t.is_file()), None)
+
+
+def _person(scan: Source, stated: _Stated | None) -> tuple[Person, bool]:
+    """With whether the age is that at this scan."""
+    of_person, of_scan = stated or ({}, {})
+    if "years" not in of_scan:
+        of_scan = of_scan | bids_timing(scan)
+    person, visit = named_person(scan)
+    fields = {"id": person, "visit": visit} | of_person | of_scan
+    return Person.model_validate(fields), "age" in of_scan
 
 
 def identify(
@@ -213,11 +168,17 @@ def identify(
         tables = [(discover(people), list(scans))]
     try:
         found = {k: v for inputs, own in tables for k, v in _read(inputs, own, groups).items()}
-        who = [_with_bids_session(s, found.get(s.name) or _from_name(s)) for s in scans]
-    # A cohort's messages also offer a study file's [columns], and there is none here.
+        read = [_person(scan, found.get(scan.name)) for scan in scans]
+    # A cohort's messages also offer a study's options, and there are none here.
     except CohortError as error:
-        raise ScanError(_OFFER_OF_COLUMNS.sub(".", str(error))) from error
-    unlisted = [scan.name for _, own in tables for scan in own if scan.name not in found]
+        message = re.sub(r"Under \[columns\].*", "Correct or remove the column.", str(error))
+        raise ScanError(_OFFER_OF_OPTIONS.sub(".", message)) from error
+    who = [person for person, _ in read]
     for own in scans_by_person(who):
-        _complete_times([who[i] for i in own])
+        has_own_ages = any(read[i][1] for i in own)
+        if has_own_ages:
+            for i in own:
+                who[i].age = who[i].age if read[i][1] else None
+        complete({scans[i].name: who[i] for i in own}, has_own_ages)
+    unlisted = [scan.name for _, own in tables for scan in own if scan.name not in found]
     return who, unlisted, [path for inputs, _ in tables for path in inputs.paths]

@@ -10,11 +10,13 @@ from typing import TypeAlias
 
 import SimpleITK as sitk
 
+from prodroma.cohort.sources.timing import read_label
 from prodroma.errors import ScanError, nearest
 from prodroma.files import MANIFEST, Place
 from prodroma.mri.step1_read.images import Source
 
 Places: TypeAlias = Place | Sequence[Place]
+Words: TypeAlias = tuple[str, ...]
 MOST_SCANS = 20_000
 SUFFIX = re.compile(r"(?i)\.(nii(\.gz)?|mgz|mgh)$")
 # The files of a FreeSurfer subject's `mri` folder that are used, the best first.
@@ -29,12 +31,19 @@ _ROLE = re.compile(
     r"|segmentations?|lab|labels?(tr)?|dlmuse|muse|(brain)?masks?|brain|desc|gt|manual"
     r"|ss|glm|stripped|skullstripped|bet|n4|norm|nu"
 )
+_SURE_VISIT = re.compile(r"(?i)bl|baseline|m0+|(ses(sion)?|visit|tp|timepoint|month|year)[ _-]?\d+")
 
 
-def words(name: str) -> tuple[str, ...]:
+def words(name: str) -> Words:
     """Those that say whose a file is. A spreadsheet drops the zeros of 007, so they go."""
     found = re.findall(r"[^\W_]+", SUFFIX.sub("", name).casefold())
     return tuple(re.sub(r"^0+(?=\d+$)", "", word) for word in found if not _ROLE.fullmatch(word))
+
+
+def same_id(text: str) -> Words:
+    """One form for sub-007, 007 and 7."""
+    found = words(text) or (text,)
+    return found[1:] if found[0] == "sub" and len(found) > 1 else found
 
 
 def _is_dicom(path: Path) -> bool:
@@ -91,6 +100,21 @@ def _at(path: Path, role: str) -> list[Source]:
     return found
 
 
+def _in_folders_of_visits(sources: list[Source]) -> list[Source]:
+    """Those laid out as p1/m12/T1.nii. M12 could be a person, so one visit must be a sure one."""
+    places = [[SUFFIX.sub("", s) for s in each.place.parts[1:] if words(s)] for each in sources]
+    visits = {place[-1] if len(place) > 1 else "" for place in places}
+    is_sure = any(_SURE_VISIT.fullmatch(visit) for visit in visits)
+    if not is_sure or not all(map(read_label, visits)):
+        return sources
+    named = []
+    for source, (*_, person, visit) in zip(sources, places, strict=True):
+        steps = [person, source.name] if words(source.name) else [person, visit, source.name]
+        whose = person, visit.removeprefix("ses-")
+        named.append(replace(source, name="_".join(steps), person_and_visit=whose))
+    return named
+
+
 def _unique(sources: list[Source]) -> list[Source]:
     """A name that several share takes those of the folders above."""
     above = [list(source.files[0].absolute().parts[1 : -1 - source.is_dicom]) for source in sources]
@@ -117,7 +141,7 @@ def find_images(places: Places, role: str = "scans") -> list[Source]:
             raise ScanError(f"There are more than {MOST_SCANS:,} {role}, which is the limit.")
     if not found:
         raise ScanError(f"No {role} were given.")
-    return _unique(list(found.values()))
+    return _unique(_in_folders_of_visits(list(found.values())))
 
 
 def telling_name(source: Source) -> str:
@@ -126,11 +150,22 @@ def telling_name(source: Source) -> str:
     return next(filter(words, [source.name, *folders]), source.name)
 
 
+def named_person(source: Source) -> tuple[str, str | None]:
+    """The identifier and the visit, as far as its name and folders tell them."""
+    if source.person_and_visit:
+        return source.person_and_visit
+    name = telling_name(source)
+    subject, session = (re.search(rf"(?:^|_){k}-([^\W_]+)", name) for k in ("sub", "ses"))
+    if subject:
+        return f"sub-{subject[1]}", session[1] if session else None
+    return re.sub(r"(?i)([_.-](t1w?|mprage|0000|mri|orig))+$", "", SUFFIX.sub("", name)), None
+
+
 def pair(scans: Sequence[Source], maps: Sequence[Source], role: str) -> dict[str, Source]:
     """Each map's scan, by name. One name may add words to the end of the other."""
     if len(scans) == len(maps) == 1:
         return {scans[0].name: maps[0]}
-    by_words: dict[tuple[str, ...], list[Source]] = {}
+    by_words: dict[Words, list[Source]] = {}
     for scan in scans:
         by_words.setdefault(words(telling_name(scan)), []).append(scan)
     paired: dict[str, Source] = {}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prodroma.arrays import Floats
+from prodroma.cohort.sources.timing import SAME_VISIT
 from prodroma.mri.structures import Kind
 
 # The SD of one scan's total volume, in percent: assumed. docs/mri.md gives the evidence.
@@ -26,7 +27,7 @@ class Rate(NamedTuple):
 
 def atrophy_rate(years: Floats, volumes: Floats, kind: Kind, is_rounded: bool) -> Rate | None:
     """The slope of the log volume. Its error is the usual one, or the person's own if greater."""
-    if not np.ptp(years):
+    if np.ptp(years) <= SAME_VISIT:
         return None
     times, loss = years - years.mean(), -100 * np.log(volumes)
     slope = float(times @ loss / (times @ times))

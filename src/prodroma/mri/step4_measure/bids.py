@@ -10,7 +10,7 @@ import nibabel as nib
 
 from prodroma.errors import ScanError
 from prodroma.mri.library.stored import Library
-from prodroma.mri.step1_read.people import Person
+from prodroma.mri.step1_read.series import Person
 
 # By the folder that holds each kind of map under the scan's own name.
 ENDINGS = {"labels": "desc-mtl_dseg", "brain": "desc-brain_mask", "grades": "desc-grade_mimap"}
@@ -37,7 +37,8 @@ def stems(names: list[str], who: list[Person]) -> list[str]:
         subject = f"sub-{_label(person.id)}"
         if (owner := owners.setdefault(subject.casefold(), person.id)) != person.id:
             raise ScanError(f"{owner} and {person.id} would both be {subject} in BIDS. Rename one.")
-        found.append(f"{subject}_ses-{_label(person.visit)}" if person.visit else subject)
+        session = person.visit or person.date
+        found.append(f"{subject}_ses-{_label(session)}" if session else subject)
     totals, seen = Counter(found), Counter[str]()
     paths = []
     for stem in found:

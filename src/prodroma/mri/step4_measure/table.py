@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from prodroma.cohort.tables.scan_sessions import is_follow_up
 from prodroma.mri.library.open_sets import are_of_an_open_set
 from prodroma.mri.library.stored import LEAST_IN_GROUP, WORTH, Library, Member, group_sizes
-from prodroma.mri.step1_read.people import Person, scans_by_person
+from prodroma.mri.step1_read.series import Person, scans_by_person, since_baseline
 from prodroma.mri.step3_segment.region import USUAL_CORRELATION
 from prodroma.mri.step4_measure.atrophy import atrophy_rate
 from prodroma.mri.step4_measure.norms import LEAST_CONTROLS, Observed, standing
@@ -130,12 +131,11 @@ def _figures(person: Person, measures: Measures, library: Library) -> dict[str, 
 
 def _add_times(people: list[Person], rows: list[dict[str, Any]], by_date: bool) -> None:
     """To one person's rows."""
-    first = min((person.years for person in people if person.years is not None), default=0)
-    for person, row in zip(people, rows, strict=True):
+    for person, years, row in zip(people, since_baseline(people), rows, strict=True):
         if person.date and by_date:
             row["date"] = person.date
-        elif person.years is not None:
-            row["years"] = round(person.years - (first if person.date else 0), 4)
+        elif years is not None:
+            row["years"] = round(years, 6)
 
 
 def _add_rates(scans: list[Scan], rows: list[dict[str, Any]]) -> None:
@@ -160,8 +160,9 @@ def _add_rates(scans: list[Scan], rows: list[dict[str, Any]]) -> None:
 def batch_table(scans: list[Scan], library: Library) -> pd.DataFrame:
     """A row for each scan. A column that would be empty is left out."""
     by_person = scans_by_person([scan.person for scan in scans])
-    # One scan a person is taken as baseline, unless its visit is what tells scans apart.
-    has_visits = len(by_person) < len(scans)
+    # A table with no times joins a cohort at baseline, whatever the cohort's own clock is.
+    has_visits = len(by_person) < len(scans) or any(is_follow_up(s.person.visit) for s in scans)
+    is_timed = has_visits or any(scan.person.years for scan in scans)
     rows = [
         {
             "id": scan.person.id,
@@ -175,7 +176,7 @@ def batch_table(scans: list[Scan], library: Library) -> pd.DataFrame:
         }
         for scan in scans
     ]
-    if has_visits:
+    if is_timed:
         # A cohort table has one clock, so dates become years if some people have only those.
         by_date = all(scan.person.date or scan.person.years is None for scan in scans)
         for own in by_person:
@@ -229,6 +230,11 @@ def _lacking(table: pd.DataFrame, figure: str, ending: str) -> int:
     return int((has_figure & table.filter(regex=ending).isna().all(axis="columns")).sum())
 
 
+def _without_a_rate(table: pd.DataFrame) -> list[str]:
+    rated = table["id"][table.filter(["hippocampal_atrophy"]).notna().any(axis="columns")]
+    return list(table["id"][table["id"].duplicated() & ~table["id"].isin(rated)].unique())
+
+
 def batch_notes(table: pd.DataFrame, library: Library) -> list[str]:
     index, (controls, patients) = library.index, group_sizes(library.members)
     notes = [
@@ -260,13 +266,10 @@ def batch_notes(table: pd.DataFrame, library: Library) -> list[str]:
             "A centile's interval covers only the sampling of the controls. Another scanner adds "
             "to its error, and can move an entorhinal volume by two SDs or more."
         )
-    if (
-        table["id"].duplicated().any()
-        and "hippocampus" in table
-        and "hippocampal_atrophy" not in table
-    ):
+    if "hippocampus" in table and (unrated := _without_a_rate(table)):
         notes.append(
-            "There is no rate of atrophy. It needs two sound scans of a person, each with its "
-            "date, years or age (--people)."
+            f"People with several scans but no rate of atrophy: {len(unrated):,}, such as "
+            f"{unrated[0]}. It needs two sound scans over 90 days apart, each with its date, "
+            "years or age (--people)."
         )
     return notes

@@ -1,0 +1,172 @@
+"""When each scan was made, and the visit of a cohort that it then joins. All are invented."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mri.test_names import named, touch
+
+from prodroma.errors import ProdromaError
+from prodroma.mri.step1_read.people import identify
+from prodroma.mri.step1_read.sources import find_images
+from prodroma.mri.step4_measure.atrophy import atrophy_rate
+from prodroma.mri.step4_measure.table import Scan, batch_table
+
+from support import open_cohort, write
+
+FILES = ["p1_a.nii", "p1_b.nii", "p2_a.nii", "p2_b.nii"]
+DATES = ["2020-01-15", "2021-01-15", "2020-03-20", "2022-03-20"]
+LOG = pd.DataFrame({"scan": FILES, "id": ["p1", "p1", "p2", "p2"], "date": DATES})
+LIBRARY = SimpleNamespace(index=SimpleNamespace(name="lib1", protocol="invented"))
+
+
+def people_of(table, files=FILES):
+    return identify(named(*files), table)[0]
+
+
+def grades(files, people):
+    who = people_of(people, files)
+    scans = [Scan(name, person, "ok", []) for name, person in zip(files, who, strict=True)]
+    return batch_table(scans, LIBRARY).assign(hippocampus=7000 - 100 * np.arange(len(files)))
+
+
+def clinic(clock):
+    times = {
+        "date": ["2018-01-15", "2020-01-15", "2021-01-15"],
+        "years": [0, 2, 3],
+        "visit": ["bl", "m24", "m36"],
+    }
+    return pd.DataFrame({"id": "sub-1", clock: times[clock], "age": [60, 62, 63], "mmse": 28})
+
+
+def volumes(*tables):
+    found = open_cohort(list(tables)).store.variable("hippocampus").data
+    return np.nan_to_num(found).tolist()
+
+
+@pytest.mark.parametrize(
+    ("session", "stated", "clock"),
+    [
+        ("M24", {}, "visit"),
+        ("M24", {}, "years"),
+        ("x", {"date": "2020-01-15"}, "date"),
+        ("x", {"years": 2}, "years"),
+        ("x", {"visit": "m24", "years": 0}, "years"),
+        ("20200115", {}, "date"),
+    ],
+)
+def test_a_persons_only_scan_joins_the_visit_at_which_it_was_made(session, stated, clock):
+    files = [f"sub-1_ses-{session}_T1w.nii"]
+    table = grades(files, pd.DataFrame({"scan": files, **stated}))
+    assert volumes(clinic(clock), table) == [0, 7000, 0]
+
+
+@pytest.mark.parametrize("session", ["1", "M00", "pre"])
+def test_a_first_session_joins_any_cohort_at_baseline(session):
+    assert volumes(clinic("date"), grades([f"sub-1_ses-{session}_T1w.nii"], None)) == [7000, 0, 0]
+
+
+def test_an_age_at_enrolment_neither_times_a_later_scan_nor_joins_it():
+    files = ["sub-1_ses-M24_T1w.nii", "sub-1_ses-M36_T1w.nii"]
+    table = grades(files, pd.DataFrame({"participant_id": ["sub-1"], "age": 60}))
+    assert table["age"].tolist() == [62, 63]
+    assert volumes(clinic("years"), table) == [0, 7000, 6900]
+    dated = pd.DataFrame({"scan": FILES[:2], "id": "sub-1", "date": DATES[:2], "age": 60})
+    with pytest.raises(ProdromaError, match="share no clock"):
+        volumes(clinic("years"), grades(FILES[:2], dated))
+
+
+def test_years_from_the_first_scan_are_not_years_from_baseline():
+    own = pd.DataFrame({"scan": FILES[:2], "id": "sub-1", "years": [0, 1], "age": [62, 63]})
+    with pytest.raises(ProdromaError, match="count time from different visits"):
+        volumes(clinic("years"), grades(FILES[:2], own))
+
+
+@pytest.mark.parametrize("header", ["scan_date", "MRI date", "Acq Date", "DateOfImaging"])
+@pytest.mark.parametrize(
+    "beside", [{}, {"visit": ["bl", "m06"] * 2}, {"visit_date": ["2019-12-01", "2020-06-01"] * 2}]
+)
+def test_a_scans_own_date_comes_before_its_visits(header, beside):
+    table = LOG.rename(columns={"date": header}).assign(**beside, pet_scan_date="2017-05-05")
+    assert [person.date for person in people_of(table)] == DATES
+
+
+def test_a_date_may_be_in_three_columns():
+    parts = {"year": [2020, 2021, 2020, 2022], "month": [1, 1, 3, 3], "day": [15, 15, 20, 20]}
+    assert [p.date for p in people_of(LOG.drop(columns="date").assign(**parts))] == DATES
+    alone = LOG.drop(columns="date").assign(year=parts["year"])
+    assert [person.years for person in people_of(alone)] == [None] * 4
+
+
+@given(
+    order=st.permutations(range(4)),
+    lost=st.integers(0, 3),
+    header=st.sampled_from(["scan", "t1_path", "T1"]),
+    folder=st.sampled_from(["", "/data/", "C:\\mri\\"]),
+)
+def test_a_slip_in_one_row_costs_no_other_scan_its_date(order, lost, header, folder):
+    names = [folder + ("typo.nii" if i == lost else name) for i, name in enumerate(FILES)]
+    table = LOG.drop(columns="scan").assign(**{header: names}).iloc[order]
+    people, unlisted, _ = identify(named(*FILES), table)
+    assert unlisted == [FILES[lost]]
+    assert [p.date for p in people] == [None if i == lost else d for i, d in enumerate(DATES)]
+
+
+def test_age_and_sex_on_a_first_row_hold_for_the_rest():
+    people = people_of(LOG.assign(age=[70, None, 60, None], sex=["M", None, "F", None]))
+    assert [(p.age, p.sex[0]) for p in people] == [(70, "m"), (71, "m"), (60, "f"), (62, "f")]
+
+
+def test_a_name_may_end_in_its_visit():
+    table = LOG.drop(columns="scan").assign(visit=["a", "b"] * 2)
+    assert [person.date for person in people_of(table)] == DATES
+
+
+@pytest.mark.parametrize(
+    ("table", "reason"),
+    [
+        (LOG.drop(columns="scan"), "either could be about p1_a.nii.*Add a column scan"),
+        (pd.concat([LOG, LOG[:1].assign(date="2019-01-15")]), "Keep one row for each scan"),
+        (LOG.assign(id=["p1", None, "p2", None]), "row 2: it is empty"),
+        (LOG.assign(sex=["M", "F", "F", "F"]), "sexes differ"),
+        (LOG.assign(date=["1900-01-01", *DATES[1:]]), "over 45 years apart"),
+        (LOG.assign(date=["2002-01-15", *DATES[1:]], age=[70, 71, 60, 62]), "ages do not fit"),
+        (LOG.drop(columns="date").assign(days=[0, -999, 0, 700]), "code for a missing time"),
+        (LOG.assign(mri_date=DATES, scan_date=DATES[::-1]), "could be the dates of the scans"),
+    ],
+)
+def test_a_table_that_would_mistime_a_scan_is_refused(table, reason):
+    with pytest.raises(ProdromaError, match=reason):
+        people_of(table)
+
+
+def test_folders_of_people_and_visits(tmp_path):
+    paths = ["s1/bl/T1.nii", "s1/m12/T1.nii", "s10/bl/T1.nii"]
+    touch(tmp_path, *paths)
+    scans = find_images(tmp_path)
+    assert [(p.id, p.years) for p in identify(scans, None)[0]] == [("s1", 0), ("s1", 1), ("s10", 0)]
+    touch(tmp_path, "s10/m12/T1.nii")
+    more = find_images(tmp_path)
+    assert more[:3] == scans
+    people, unlisted, _ = identify(more, pd.DataFrame({"scan": paths, "date": DATES[:3]}))
+    assert [person.date for person in people] == [*DATES[:3], None] and unlisted == [more[3].name]
+
+
+def test_people_may_be_named_like_visits(tmp_path):
+    touch(tmp_path, "M01/T1.nii", "M12/T1.nii")
+    assert [person.id for person in identify(find_images(tmp_path), None)[0]] == ["M01", "M12"]
+
+
+def test_a_bids_session_may_list_the_times_of_its_scans(tmp_path):
+    touch(tmp_path, "sub-1/ses-a/anat/sub-1_ses-a_T1w.nii")
+    rows = ["filename\tacq_time", "func/sub-1_ses-a_bold.nii\t2020-01-14T09:00:00"]
+    rows.append("anat/sub-1_ses-a_T1w.nii\t2020-01-15T09:00:00")
+    write(tmp_path / "sub-1" / "ses-a", "sub-1_ses-a_scans.tsv", "\n".join(rows))
+    assert identify(find_images(tmp_path), None)[0][0].date == "2020-01-15"
+
+
+def test_scans_of_one_visit_give_no_rate():
+    assert atrophy_rate(np.array([0, 0.02]), np.array([7000, 6900]), "hippocampus", False) is None
