@@ -94,6 +94,10 @@ def test_a_scans_own_date_comes_before_its_visits(header, beside):
     assert [person.date for person in people_of(table)] == DATES
 
 
+def test_an_empty_column_of_dates_hides_no_other():
+    assert [person.date for person in people_of(LOG.assign(scan_date=None))] == DATES
+
+
 def test_a_date_may_be_in_three_columns():
     parts = {"year": [2020, 2021, 2020, 2022], "month": [1, 1, 3, 3], "day": [15, 15, 20, 20]}
     assert [p.date for p in people_of(LOG.drop(columns="date").assign(**parts))] == DATES

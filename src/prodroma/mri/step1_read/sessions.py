@@ -37,7 +37,8 @@ def dated(day: date) -> Timing:
 
 def _date_header(table: Table) -> str | None:
     """The scan's own date comes before the visit's, and that before any other."""
-    known = list(filter(None, map(table.find, ["date", "acq time", *variables()["date"].aliases])))
+    named = filter(None, map(table.find, ["date", "acq time", *variables()["date"].aliases]))
+    known = [header for header in named if table.cells(header).filled.any()]
     others = [
         header
         for header in table.headers
@@ -120,7 +121,8 @@ def bids_timing(scan: Source) -> Timing:
     """From the scans.tsv of its session, and the sessions.tsv of its subject."""
     found: Timing = {}
     session, (subject, visit) = scan.place.parent.parent, named_person(scan)
-    for file in session.glob("sub-*_scans.tsv"):
+    stem = f"{subject}_ses-{visit}" if visit else subject
+    if (file := session / f"{stem}_scans.tsv").is_file():
         table = discover(file).tables[0]
         if header := table.find("filename"):
             names = table.cells(header).labels.iloc[table.cells(header).codes]
