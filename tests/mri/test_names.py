@@ -121,3 +121,9 @@ def test_each_scan_gets_its_own_time(tmp_path):
     )
     people = identify(find_images([tmp_path]), None)[0]
     assert [person.date for person in people] == ["2020-01-31", "2021-07-01"]
+
+
+def test_freesurfers_copies_of_a_scan_are_not_scans(tmp_path):
+    subjects = ("a_1", "a_base", "a_1.long.a_base", "fsaverage")
+    touch(tmp_path, *(f"{who}/mri/{file}" for who in subjects for file in ("orig.mgz", "aseg.mgz")))
+    assert [scan.files[0].parts[-3] for scan in find_images(tmp_path)] == ["a_1"]

@@ -1,5 +1,6 @@
 """When each scan was made, and the visit of a cohort that it then joins. All are invented."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from mri.test_names import named, touch
 
 from prodroma.errors import ProdromaError
+from prodroma.mri.step1_read.images import Source
 from prodroma.mri.step1_read.people import identify
 from prodroma.mri.step1_read.sources import find_images
 from prodroma.mri.step4_measure.atrophy import atrophy_rate
@@ -81,7 +83,7 @@ def test_an_age_at_enrolment_neither_times_a_later_scan_nor_joins_it():
 
 def test_years_from_the_first_scan_are_not_years_from_baseline():
     own = pd.DataFrame({"scan": FILES[:2], "id": "sub-1", "years": [0, 1], "age": [62, 63]})
-    with pytest.raises(ProdromaError, match="count time from different visits"):
+    with pytest.raises(ProdromaError, match="not those at baseline"):
         volumes(clinic("years"), grades(FILES[:2], own))
 
 
@@ -174,3 +176,91 @@ def test_a_bids_session_may_list_the_times_of_its_scans(tmp_path):
 
 def test_scans_of_one_visit_give_no_rate():
     assert atrophy_rate(np.array([0, 0.02]), np.array([7000, 6900]), "hippocampus", False) is None
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{p}/{v}/T1.nii",
+        "{p}/{v}.nii",
+        "{p}/{v}/{p}_{v}.nii",
+        "{p}/{v}/2_MPRAGE.nii",
+        "{p}/{v}/scan{n}.nii",
+        "{v}/{p}.nii",
+        "{p}_{v}.nii",
+    ],
+)
+@pytest.mark.parametrize("visits", [("bl", "m24"), ("2020-01-15", "2022-01-15")])
+def test_a_visit_is_read_wherever_it_stands(tmp_path, layout, visits):
+    pairs = [("p1", visits[0]), ("p1", visits[1]), ("p2", visits[1])]
+    paths = [layout.format(p=p, v=v, n=n) for n, (p, v) in enumerate(pairs)]
+    touch(tmp_path, *paths)
+    scans = find_images([tmp_path / path for path in paths])
+    people = identify(scans, pd.DataFrame({"id": ["p1", "p2"], "age": 70}))[0]
+    assert [(person.id, person.visit) for person in people] == pairs
+    assert people[1].age == 72 and people[2].years == people[1].years
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        ["20200115.nii", "20200116.nii"],
+        ["a/20200115/p1.nii", "a/20200116/p2.nii", "b/20200117/p3.nii"],
+        ["a/bl/p1.nii", "a/m12/p2.nii", "b/bl/p3.nii"],
+    ],
+)
+def test_a_folder_of_several_people_is_not_a_person(tmp_path, paths):
+    touch(tmp_path, *paths)
+    assert len({person.id for person in identify(find_images(tmp_path), None)[0]}) == len(paths)
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        ["01-001.nii", "01-002.nii", "02-003.nii"],
+        ["1/2_MPRAGE.nii", "2/3_MPRAGE.nii", "3/1_MPRAGE.nii"],
+        ["002_S_0003.nii"],
+    ],
+)
+def test_a_name_that_fits_two_people_is_refused(paths):
+    with pytest.raises(ProdromaError, match=r"could be of \d or of \d"):
+        people_of(pd.DataFrame({"id": [1, 2, 3], "age": 70}), paths)
+
+
+def test_a_second_number_may_count_visits():
+    people = people_of(
+        pd.DataFrame({"id": [1, 2, 3]}), ["1_1.nii", "1_2.nii", "2_1.nii", "3_1.nii"]
+    )
+    assert [person.id for person in people] == ["1", "1", "2", "3"]
+
+
+def test_paths_may_be_those_of_another_machine():
+    paths = ["p1/bl/t1.nii", "p1/m12/t1.nii", "p2/bl/t1.nii", "p2/m12/t1.nii"]
+    scans = [Source(path.replace("/", "_"), (Path("/study", path),)) for path in paths]
+    table = pd.DataFrame({"path": [f"D:/mri/{path}" for path in paths[:3]], "date": DATES[:3]})
+    assert [person.date for person in identify(scans, table)[0]] == [*DATES[:3], None]
+
+
+def test_a_name_may_end_in_the_number_of_its_image():
+    table = LOG.drop(columns="scan").assign(**{"Image Data ID": ["I7", "I8", "I5", "I6"]})
+    files = [f"X_{p}_MR_{i}.nii" for p, i in zip(table["id"], table["Image Data ID"], strict=True)]
+    assert [person.date for person in people_of(table, files)] == DATES
+
+
+@pytest.mark.parametrize("column", [{"mri_date": [None, "2022-01-20"]}, {"scan": [None, "p1.nii"]}])
+def test_a_scan_belongs_to_the_only_visit_that_had_one(column):
+    table = pd.DataFrame({"id": "p1", "visit": ["bl", "m24"], "age": [60, 62], **column})
+    assert [(p.visit, p.age) for p in people_of(table, ["p1.nii"])] == [("m24", 62)]
+
+
+def test_a_persons_one_row_dates_a_later_scan_only_by_the_date_of_a_scan():
+    for header, expected in {"mri_date": DATES[0], "visit_date": None}.items():
+        table = pd.DataFrame({"id": ["p1"], header: DATES[0]})
+        assert people_of(table, ["p1_m24.nii"])[0].date == expected
+
+
+def test_an_age_that_may_be_years_old_is_refused():
+    table = pd.DataFrame({"id": ["p1"], "baseline_date": DATES[0], "mri_date": DATES[3], "age": 60})
+    with pytest.raises(ProdromaError, match="age_at_scan"):
+        people_of(table, ["p1.nii"])
+    assert people_of(table.assign(age_at_scan=62.2), ["p1.nii"])[0].age == 62.2

@@ -189,42 +189,42 @@ def untimed_after_all(
     return apart
 
 
-def refuse_late_ages(parts: list[Part], placed: dict[Part, Ints]) -> None:
-    """A table with no times is taken as baseline, unless its own ages say otherwise."""
-    for part in parts:
-        if part.layout or part.is_timed or (age := readable(part, "age")) is None:
-            continue
-        constants = {name for name, variable in variables().items() if variable.constant}
-        for other in parts if _contents(part) - constants - {"age"} else ():
-            if not other.is_timed or (ages := readable(other, "age")) is None:
+def _ages_at(part: Part, placed: Ints, baseline: Ints) -> pd.Series | None:
+    ages = readable(part, "age")
+    return None if ages is None else pd.Series(ages).groupby(placed).first().reindex(baseline)
+
+
+def refuse_other_baselines(parts: list[Part], placed: dict[Part, Ints], baseline: Ints) -> None:
+    """Without dates, tables are taken to share their baseline, unless their ages say otherwise."""
+    constants = {name for name, variable in variables().items() if variable.constant}
+    own = [p for p in parts if not (p.layout or p.is_wave) and _contents(p) - constants - {"age"}]
+    for part in reversed(own) if len(parts) > 1 else ():
+        ages = _ages_at(part, placed[part], baseline)
+        for other in parts if ages is not None else ():
+            is_dated = "date" in part.clocks and "date" in other.clocks
+            if other.table is part.table or is_dated or not (other.is_timed or other in own):
                 continue
-            then = pd.Series(ages).groupby(placed[other]).first().reindex(placed[part]).to_numpy()
-            gaps = np.abs(age - then)[~np.isnan(age - then)]
-            if gaps.size and np.mean(gaps > 1) > MOST_UNJOINED:
+            theirs = _ages_at(other, placed[other], baseline)
+            if theirs is not None and ((ages - theirs).abs().dropna() > 1).mean() > MOST_UNJOINED:
+                later, first = (other, part) if part.is_timed > other.is_timed else (part, other)
                 raise CohortError(
-                    f"{part.table.name} has no dates or visits, and its ages are not those at "
-                    f"baseline in {other.table.name}. The tables share no clock: give both dates, "
-                    "or both the same visit codes. If all of it was measured at baseline, set "
-                    f'at_baseline = "{part.table.name}".'
+                    f"The ages in {later.table.name} are not those at baseline in "
+                    f"{first.table.name}, so the tables share no clock: give both dates, or count "
+                    "both from the same visit. If all of it was measured at baseline, set "
+                    f'at_baseline = "{later.table.name}".'
                 )
 
 
-def refuse_other_starts(parts: list[Part], placed: dict[Part, Ints], baseline: Ints) -> None:
-    """Two tables may each count time from their own first visit, as their ages then show."""
-    own = [p for p in parts if not p.layout and "elapsed" in p.clocks and "date" not in p.clocks]
-    starts = [
-        (part, pd.Series(ages).groupby(placed[part]).first().reindex(baseline))
-        for part in (own if len(own) > 1 else ())
-        if (ages := readable(part, "age")) is not None
-    ]
-    for part, ages in starts[1:]:
-        gaps = (ages - starts[0][1]).abs().dropna()
-        if (gaps > 1).mean() > MOST_UNJOINED:
-            raise CohortError(
-                f"{part.table.name}, column {part.keys['elapsed']!r}: its ages at baseline are not "
-                f"those in {starts[0][0].table.name}, so the tables count time from different "
-                "visits. Give both dates, or count both from the same baseline."
-            )
+def refuse_other_visits(part: Part, dates: Floats, visits_dates: Floats) -> None:
+    """A sub-study may have a baseline of its own, years after the cohort's."""
+    gaps = np.abs(dates - visits_dates)
+    is_far = gaps > 1
+    if part.ids and not part.layout and is_far.sum() > MOST_UNJOINED * np.sum(~np.isnan(gaps)):
+        raise CohortError(
+            f"{part.table.name}, row {part.ids.rows[is_far][0]}: its date is over a year from "
+            f"that of the same visit in another table, as in {is_far.sum():,} row(s) in all. To "
+            f"join by dates, remove the column {part.keys.get('visit', 'visit')!r}; or correct it."
+        )
 
 
 def refuse_partial_reading(name: str, parts: list[Part], placed: dict[Part, Ints]) -> None:

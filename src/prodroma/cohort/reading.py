@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from prodroma.cohort.baselines import time_flat_tables
 from prodroma.cohort.hidden_visits import refuse_hidden_visits
-from prodroma.cohort.joining import refuse_late_ages, refuse_other_starts
+from prodroma.cohort.joining import refuse_other_baselines
 from prodroma.cohort.merging import refuse_repeated_visits
 from prodroma.cohort.sources import redcap
 from prodroma.cohort.sources.downloads import (
@@ -118,9 +119,10 @@ def read_store(inputs: Inputs, columns: Columns, wanted: Iterable[str] = ()) -> 
         refuse_hidden_visits(parts[0])
     apply_study_rules(parts, notes)
     parts.sort(key=lambda part: not _leads(part))
+    placeable = [part for part in parts if part.table.name not in static]
+    time_flat_tables(placeable)
     timeline = build_timeline(parts, notes, inputs.options.join == "partial", "time" in columns)
-    refuse_late_ages([part for part in parts if part.table.name not in static], timeline.placed)
-    refuse_other_starts(parts, timeline.placed, timeline.visits.baseline)
+    refuse_other_baselines(placeable, timeline.placed, timeline.visits.baseline)
     for part in parts:
         refuse_repeated_visits(part, timeline.placed[part])
     notes += [note for part in all_parts for note in part.table.notes] + _rows_set_aside(all_parts)

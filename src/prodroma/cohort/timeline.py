@@ -6,7 +6,12 @@ import numpy as np
 import pandas as pd
 
 from prodroma.arrays import Floats, Ints
-from prodroma.cohort.joining import check_joins, refuse_contradictions, untimed_after_all
+from prodroma.cohort.joining import (
+    check_joins,
+    refuse_contradictions,
+    refuse_other_visits,
+    untimed_after_all,
+)
 from prodroma.cohort.sources.enrolment import short_ids
 from prodroma.cohort.sources.layouts import ClockKind
 from prodroma.cohort.sources.parts import Part
@@ -200,6 +205,9 @@ def build_timeline(
         )
     table, places = _keyed_visits(records)
     for number, (record, place) in enumerate(zip(records, places, strict=True)):
+        if kind == "date" and number and not timed[number].is_wave and (place >= 0).any():
+            dates = np.append(table.clock.to_numpy(float), np.nan)[place]
+            refuse_other_visits(timed[number], record.clock.to_numpy(), dates)
         if (loose := (place < 0) & record.clock.notna().to_numpy()).any():
             table, place[loose] = _attach(
                 table, record.loc[loose, ["person", "clock"]], place, number == 0

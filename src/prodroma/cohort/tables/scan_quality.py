@@ -8,6 +8,7 @@ import pandas as pd
 from prodroma.arrays import Flags, Floats
 from prodroma.cohort.sources.study_cells import blank_rows
 from prodroma.cohort.sources.timing import SAME_VISIT
+from prodroma.cohort.tables.cells import Cells
 from prodroma.cohort.tables.dates import read_years
 from prodroma.cohort.tables.table import Table
 from prodroma.errors import CohortError
@@ -45,21 +46,27 @@ def _repeats(scans: pd.DataFrame) -> Flags:
     return scans.index.isin(pairs["index"][is_repeat])
 
 
+def _faults(cells: Cells) -> Floats:
+    """0 for a sound scan, 1 for a doubtful one and 2 for one that failed."""
+    faults = cells.labels.str.lower().map({"": 0, "ok": 0, "doubtful": 1, "failed": 2})
+    if (is_unknown := faults.isna().to_numpy()).any():
+        raise cells.fault(is_unknown, "is no status. Write ok, doubtful or failed.")
+    return faults.to_numpy()[cells.codes]
+
+
 def keep_sound_scans(table: Table) -> None:
     """A doubtful scan beside a sound one is a fault of the scan. Alone, it may be the disease."""
     if not ((header := table.find("scan_status")) and table.find("id")):
         return
     size = table.cells(header).codes.size
     ids, names = _texts(table, "id", size), _texts(table, "scan", size)
-    if not ids[ids != ""].duplicated().any():
-        return
     scans = pd.DataFrame(
         {
             "id": ids,
             "visit": _texts(table, "visit", size),
             "series": names.str.replace(r"_run-\d+", "", regex=True).mask(names == ""),
             "years": _years(table, size),
-            "fault": _texts(table, header, size).map({"doubtful": 1, "failed": 2}).fillna(0),
+            "fault": _faults(table.cells(header)),
         }
     )
     is_followed = (ids != "") & ids.duplicated(keep=False)
@@ -67,9 +74,10 @@ def keep_sound_scans(table: Table) -> None:
     is_repeat[is_followed] = _repeats(scans[is_followed])
     has_sound = scans.groupby("id")["fault"].transform("min") == 0
     is_doubted = ((scans["fault"] == 1) & has_sound).to_numpy() & ~is_repeat
+    is_unused = is_doubted | (scans["fault"] == 2).to_numpy()
     table.preload(table.headers)
     for name, cells in table.loaded.items():
-        kept = blank_rows(cells, is_doubted) if name.lower().startswith(_FIGURES) else cells
+        kept = blank_rows(cells, is_unused) if name.lower().startswith(_FIGURES) else cells
         table.loaded[name] = kept.keep(~is_repeat)
     if is_repeat.any():
         table.notes.append(

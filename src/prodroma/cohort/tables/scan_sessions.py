@@ -16,10 +16,10 @@ def session_years(name: str | None) -> float | None:
 
 
 def session_date(name: str | None) -> date | None:
-    """For a name such as 20200115."""
-    if not re.fullmatch(r"(19|20)\d\d-?\d\d-?\d\d", name or ""):
+    """For a name such as 20200115, with or without a time of day."""
+    if not (found := re.fullmatch(r"((?:19|20)\d\d-?\d\d-?\d\d)([_T ][\d_.:-]+)?", name or "")):
         return None
-    day = pd.to_datetime(name or "", errors="coerce")
+    day = pd.to_datetime(found[1], errors="coerce")
     return None if pd.isna(day) else day.date()
 
 

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 from prodroma.arrays import Flags
 from prodroma.errors import ScanError
 from prodroma.files import PRIVATE
+from prodroma.mri.step1_read.names import same_id
 from prodroma.mri.step1_read.series import Person
-from prodroma.mri.step1_read.sources import same_id
 from prodroma.mri.step2_align.template import HEAD, Template
 from prodroma.mri.step3_segment import correction
 from prodroma.mri.step3_segment.brain import Heads

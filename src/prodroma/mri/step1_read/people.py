@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from prodroma.arrays import Ints
 from prodroma.cohort.dictionary import facts
@@ -15,8 +17,10 @@ from prodroma.cohort.specs import ColumnSpec
 from prodroma.cohort.tables.cells import Cells
 from prodroma.cohort.tables.discovery import Data, Inputs, discover
 from prodroma.cohort.tables.scan_sessions import session_date, session_years
+from prodroma.cohort.tables.table import Table
 from prodroma.errors import CohortError, ScanError
 from prodroma.mri.step1_read.images import Source
+from prodroma.mri.step1_read.names import Words, named_person, telling_name, words
 from prodroma.mri.step1_read.rows import Key, find_key
 from prodroma.mri.step1_read.series import Person, complete, scans_by_person
 from prodroma.mri.step1_read.sessions import (
@@ -24,11 +28,12 @@ from prodroma.mri.step1_read.sessions import (
     Timing,
     bids_timing,
     first_header,
+    has_scan_dates,
+    refuse_unclear_age,
     session_words,
     sessions,
     timings,
 )
-from prodroma.mri.step1_read.sources import Words, named_person, telling_name, words
 
 GROUP_HEADERS = ("group", "research group")
 _OFFER_OF_OPTIONS = re.compile(
@@ -79,16 +84,19 @@ def _facts(inputs: Inputs, key: str, groups: bool) -> dict[str, dict[str, Any]]:
     return found
 
 
-def _own_row(scan: Source, key: Key, visits: list[Words], is_only_scan: bool) -> int | None:
-    """The row that stands for this scan, and not for its person."""
-    rows, session = key.rows[scan.name], session_words(named_person(scan)[1])
-    if len(rows) == 1 and (key.is_of_scans or (is_only_scan and not session)):
+def _own_row(
+    scan: Source, key: Key, when: list[Timing], visits: list[Words], is_sole: bool
+) -> int | None:
+    """The row that stands for this scan, and not for its person. `is_sole` if a lone row would."""
+    rows, visit = key.rows[scan.name], named_person(scan)[1]
+    day, session, name = session_date(visit), session_words(visit), words(telling_name(scan))
+    if len(rows) == 1 and (key.is_of_scans or is_sole):
         return int(rows[0])
-    # Outside BIDS, a name such as p1_m12 ends in its visit.
-    name = words(telling_name(scan))
-    for row in rows if visits else ():
-        ending = name[1:][-len(visits[row]) :]
-        if visits[row] and visits[row] == (session or ending):
+    for row in rows:
+        # Outside BIDS, a name such as p1_b ends in its visit.
+        if visits and visits[row] and visits[row] == (session or name[1:][-len(visits[row]) :]):
+            return int(row)
+        if day and when[row].get("date") == day.isoformat():
             return int(row)
     return None
 
@@ -107,19 +115,48 @@ def _refuse_unplaced(scan: Source, key: Key, when: list[Timing]) -> None:
         )
 
 
-def _read(inputs: Inputs, scans: Sequence[Source], groups: bool) -> dict[str, _Stated]:
-    table = inputs.tables[0]
-    key, when, visits = find_key(table, scans), timings(table), sessions(table)
-    listed = [scan for scan in scans if scan.name in key.rows]
+def _own_rows(
+    listed: list[Source], key: Key, table: Table, when: list[Timing]
+) -> dict[str, int | None]:
+    visits, is_log = sessions(table), has_scan_dates(table)
+    key = _of_scanned_visits(key, when) if is_log else key
     sharing = Counter(rows[0] for rows in key.rows.values())
     own_rows = {}
     for scan in listed:
         is_only_scan = sharing[key.rows[scan.name][0]] == 1
-        own_rows[scan.name] = _own_row(scan, key, visits, is_only_scan)
-        if own_rows[scan.name] is None and (key.is_of_scans or not is_only_scan):
+        visit = named_person(scan)[1]
+        is_sole = is_only_scan and (not visit or (is_log and not (visits or session_date(visit))))
+        own_rows[scan.name] = _own_row(scan, key, when, visits, is_sole)
+        if own_rows[scan.name] is None and (key.is_of_scans or is_log or not is_only_scan):
             _refuse_unplaced(scan, key, when)
-    known = _facts(inputs, key.cells.header, groups)
+    return own_rows
+
+
+def _of_scanned_visits(key: Key, when: list[Timing]) -> Key:
+    """Where a table has the dates of scans, a visit without one had no scan."""
+    rows = {
+        name: np.array([row for row in own if "date" in when[row]] or own)
+        for name, own in key.rows.items()
+    }
+    return replace(key, rows=rows)
+
+
+def _read(inputs: Inputs, scans: Sequence[Source], groups: bool) -> dict[str, _Stated]:
+    table = inputs.tables[0]
+    key = find_key(table, scans)
+    if key.is_of_scans and not (is_named := key.cells.filled[key.cells.codes]).all():
+        table.preload(table.headers)
+        table.loaded = {header: cells.keep(is_named) for header, cells in table.loaded.items()}
+        key = find_key(table, scans)
+    when, visits = timings(table), sessions(table)
+    listed = [scan for scan in scans if scan.name in key.rows]
+    own_rows = _own_rows(listed, key, table, when)
     id_header, visit_header = (first_header(table, facts("keys")[k]) for k in ("ids", "visits"))
+    people = table.cells(id_header or key.cells.header).tidy_codes
+    alone = np.flatnonzero(~pd.Series(people).duplicated(keep=False))
+    used = set(own_rows.values())
+    refuse_unclear_age(table, [row for row in alone.tolist() if row in used])
+    known = _facts(inputs, key.cells.header, groups)
     found = {}
     for scan in listed:
         rows, row = key.rows[scan.name], own_rows[scan.name]

@@ -8,8 +8,8 @@ from prodroma.cohort.joining import AGE_SLACK
 from prodroma.cohort.sources.timing import LONGEST_FOLLOW_UP
 from prodroma.cohort.tables.scan_sessions import session_date, session_years
 from prodroma.errors import ScanError
+from prodroma.mri.step1_read.names import Words, same_id
 from prodroma.mri.step1_read.sessions import dated
-from prodroma.mri.step1_read.sources import Words, same_id
 
 
 class Person(BaseModel):
@@ -40,17 +40,17 @@ def since_baseline(series: Sequence[Person]) -> list[float | None]:
 
 
 def _time_by_visits(series: Sequence[Person]) -> None:
-    # Dates and years from baseline are not on one scale.
-    if any(each.date for each in series):
-        for each in series:
-            each.years = each.years if each.date else None
-    if any(each.years is not None for each in series):
-        return
-    are_dates = any(session_date(each.visit) for each in series)
+    is_timed = any(each.years is not None for each in series)
     for each in series:
-        if day := session_date(each.visit):
+        is_open = not is_timed or any(other.date for other in series)
+        if is_open and not each.date and (day := session_date(each.visit)):
             each.years, each.date = dated(day).values()
-        elif not are_dates:
+    # Dates and years from baseline are not on one scale.
+    is_dated = any(each.date for each in series)
+    for each in series:
+        if is_dated and not each.date:
+            each.years = None
+        elif not (is_dated or is_timed):
             each.years = session_years(each.visit)
 
 

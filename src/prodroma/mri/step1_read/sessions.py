@@ -9,20 +9,24 @@ import numpy as np
 import pandas as pd
 
 from prodroma.arrays import Floats
+from prodroma.cohort.baselines import start_date_header
 from prodroma.cohort.dictionary import facts, variables
 from prodroma.cohort.sources.clocks import CALENDAR
 from prodroma.cohort.sources.structure import has_word
 from prodroma.cohort.sources.timing import elapsed_years, unit_in
 from prodroma.cohort.tables.dates import DAYS_A_YEAR, looks_like_dates, read_years
 from prodroma.cohort.tables.discovery import discover
+from prodroma.cohort.tables.scan_sessions import session_years
 from prodroma.cohort.tables.table import Table
 from prodroma.errors import ScanError
 from prodroma.mri.step1_read.images import Source
-from prodroma.mri.step1_read.sources import Words, named_person, words
+from prodroma.mri.step1_read.names import Words, named_person, words
 
 SCAN_AGES = ("age at scan", "age at mri", "scan age", "mri age", "age at visit")
 _AGES = (*SCAN_AGES, "age", "age years")
-_OF_A_SCAN = re.compile(r"(?i)scan|(?<![a-z])mri?(?![a-z])|^mri|acq|imag")
+_ANY_AGE = variables()["age"].aliases
+_VISIT_DATES = ("date", "visit date")
+_OF_A_SCAN = re.compile(r"(?i)scan|(?<![a-z])mri?(?![a-z])|^mr(i|date)|acq|imag|^t1|^study.?date")
 _EPOCH = date(1970, 1, 1)
 Timing = dict[str, Any]
 
@@ -35,6 +39,12 @@ def dated(day: date) -> Timing:
     return {"years": (day - _EPOCH).days / DAYS_A_YEAR, "date": day.isoformat()}
 
 
+def _holds_dates(table: Table, header: str) -> bool:
+    cells = table.cells(header)
+    is_named = _OF_A_SCAN.search(header) and re.search(r"(?i)date(?![a-z])|datum", header)
+    return bool(is_named and cells.filled.any()) or looks_like_dates(cells)
+
+
 def _date_header(table: Table) -> str | None:
     """The scan's own date comes before the visit's, and that before any other."""
     named = filter(None, map(table.find, ["date", "acq time", *variables()["date"].aliases]))
@@ -43,7 +53,7 @@ def _date_header(table: Table) -> str | None:
         header
         for header in table.headers
         if table.small and header and table.headers.count(header) == 1
-        if looks_like_dates(table.cells(header))
+        if _holds_dates(table, header)
         if not has_word(header, "other_dates") and not has_word(header, "other_tests")
     ]
     of_scans = [header for header in dict.fromkeys(known + others) if _OF_A_SCAN.search(header)]
@@ -54,6 +64,26 @@ def _date_header(table: Table) -> str | None:
             "scans. Name the right one scan_date, and remove the other."
         )
     return next(iter(headers), None)
+
+
+def has_scan_dates(table: Table) -> bool:
+    return bool(_OF_A_SCAN.search(_date_header(table) or ""))
+
+
+def refuse_unclear_age(table: Table, rows: list[int]) -> None:
+    """Of people with one row, whose scan is years from another date that the age may belong to."""
+    age, scanned = first_header(table, _AGES) or first_header(table, _ANY_AGE), _date_header(table)
+    if not (age and scanned and has_scan_dates(table)) or first_header(table, SCAN_AGES[:-1]):
+        return
+    for header in filter(None, [start_date_header(table), first_header(table, _VISIT_DATES)]):
+        cells = [table.cells(each) for each in (header, scanned)]
+        other, own = (read_years(each)[each.codes[rows]] for each in cells)
+        if (is_far := np.abs(own - other) > 1).any():
+            raise ScanError(
+                f"{table.name}, row {cells[0].rows[rows][is_far][0]}: {age!r} could be the age at "
+                f"{header!r} or at {scanned!r}, which are over a year apart. Give the age at the "
+                "scan in a column age_at_scan, or the date of birth in place of the age."
+            )
 
 
 def _numbers(table: Table, header: str | None) -> Floats | None:
@@ -106,7 +136,10 @@ def timings(table: Table) -> list[Timing]:
 
 
 def session_words(label: str | None) -> Words:
-    return words((label or "").removeprefix("ses-"))
+    """One form for ses-M00, m0 and bl."""
+    name = (label or "").removeprefix("ses-")
+    years = session_years(name)
+    return words(name) if years is None else (f"{years} years",)
 
 
 def sessions(table: Table) -> list[Words]:

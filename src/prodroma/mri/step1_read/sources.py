@@ -1,7 +1,6 @@
 """From the files and folders that the user names to images, and from images to their labels."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,40 +9,19 @@ from typing import TypeAlias
 
 import SimpleITK as sitk
 
-from prodroma.cohort.sources.timing import read_label
 from prodroma.errors import ScanError, nearest
 from prodroma.files import MANIFEST, Place
 from prodroma.mri.step1_read.images import Source
+from prodroma.mri.step1_read.names import SUFFIX, Words, telling_name, with_visits, words
 
 Places: TypeAlias = Place | Sequence[Place]
-Words: TypeAlias = tuple[str, ...]
 MOST_SCANS = 20_000
-SUFFIX = re.compile(r"(?i)\.(nii(\.gz)?|mgz|mgh)$")
 # The files of a FreeSurfer subject's `mri` folder that are used, the best first.
 FREESURFER = {
     "scans": ("orig.mgz", "T1.mgz"),
     "label maps": ("aparc+aseg.mgz", "aparc.DKTatlas+aseg.mgz", "aseg.mgz"),
     "brain masks": ("brainmask.mgz",),
 }
-# Words in a name that say what a file holds, not whose it is.
-_ROLE = re.compile(
-    r"t1w?|mprage|im(g|ages?)(tr)?|orig|mri|anat|raw|0000|dicoms?|dcm|[ad]?seg|aparc|dktatlas"
-    r"|segmentations?|lab|labels?(tr)?|dlmuse|muse|(brain)?masks?|brain|desc|gt|manual"
-    r"|ss|glm|stripped|skullstripped|bet|n4|norm|nu"
-)
-_SURE_VISIT = re.compile(r"(?i)bl|baseline|m0+|(ses(sion)?|visit|tp|timepoint|month|year)[ _-]?\d+")
-
-
-def words(name: str) -> Words:
-    """Those that say whose a file is. A spreadsheet drops the zeros of 007, so they go."""
-    found = re.findall(r"[^\W_]+", SUFFIX.sub("", name).casefold())
-    return tuple(re.sub(r"^0+(?=\d+$)", "", word) for word in found if not _ROLE.fullmatch(word))
-
-
-def same_id(text: str) -> Words:
-    """One form for sub-007, 007 and 7."""
-    found = words(text) or (text,)
-    return found[1:] if found[0] == "sub" and len(found) > 1 else found
 
 
 def _is_dicom(path: Path) -> bool:
@@ -60,6 +38,14 @@ def _series(folder: Path) -> Iterator[Source]:
         yield Source(f"{name}.nii.gz", files, is_dicom=True)
 
 
+def _without_freesurfers_copies(folders: list[str]) -> list[str]:
+    """Its average, and what its longitudinal stream makes of scans that are here too."""
+    streams = [name.split(".long.") for name in folders if ".long." in name]
+    copies = {".long.".join(stream) for stream in streams if stream[0] in folders}
+    copies |= {stream[1] for stream in streams}
+    return [name for name in folders if name not in copies and not name.startswith("fsaverage")]
+
+
 def _in_folder(top: Path, role: str) -> Iterator[Source]:
     is_bids = role == "scans" and any(
         next(top.glob(f"{within}sub-*_T1w.nii*"), None)
@@ -72,6 +58,7 @@ def _in_folder(top: Path, role: str) -> Iterator[Source]:
         names = sorted(n for n in names if not n.startswith("."))
         skipped = ("derivatives", "sourcedata") if is_bids else ()
         children[:] = sorted(c for c in children if not c.startswith(".") and c not in skipped)
+        children[:] = _without_freesurfers_copies(children)
         images = [name for name in names if SUFFIX.search(name)]
         if is_all_bids:
             images = [name for name in images if "_T1w." in name]
@@ -100,21 +87,6 @@ def _at(path: Path, role: str) -> list[Source]:
     return found
 
 
-def _in_folders_of_visits(sources: list[Source]) -> list[Source]:
-    """Those laid out as p1/m12/T1.nii. M12 could be a person, so one visit must be a sure one."""
-    places = [[SUFFIX.sub("", s) for s in each.place.parts[1:] if words(s)] for each in sources]
-    visits = {place[-1] if len(place) > 1 else "" for place in places}
-    is_sure = any(_SURE_VISIT.fullmatch(visit) for visit in visits)
-    if not is_sure or not all(map(read_label, visits)):
-        return sources
-    named = []
-    for source, (*_, person, visit) in zip(sources, places, strict=True):
-        steps = [person, source.name] if words(source.name) else [person, visit, source.name]
-        whose = person, visit.removeprefix("ses-")
-        named.append(replace(source, name="_".join(steps), person_and_visit=whose))
-    return named
-
-
 def _unique(sources: list[Source]) -> list[Source]:
     """A name that several share takes those of the folders above."""
     above = [list(source.files[0].absolute().parts[1 : -1 - source.is_dicom]) for source in sources]
@@ -141,24 +113,7 @@ def find_images(places: Places, role: str = "scans") -> list[Source]:
             raise ScanError(f"There are more than {MOST_SCANS:,} {role}, which is the limit.")
     if not found:
         raise ScanError(f"No {role} were given.")
-    return _unique(_in_folders_of_visits(list(found.values())))
-
-
-def telling_name(source: Source) -> str:
-    """Its name or, if that is only a word such as T1, that of a folder just above."""
-    folders = source.files[0].absolute().parts[-2:-4:-1]
-    return next(filter(words, [source.name, *folders]), source.name)
-
-
-def named_person(source: Source) -> tuple[str, str | None]:
-    """The identifier and the visit, as far as its name and folders tell them."""
-    if source.person_and_visit:
-        return source.person_and_visit
-    name = telling_name(source)
-    subject, session = (re.search(rf"(?:^|_){k}-([^\W_]+)", name) for k in ("sub", "ses"))
-    if subject:
-        return f"sub-{subject[1]}", session[1] if session else None
-    return re.sub(r"(?i)([_.-](t1w?|mprage|0000|mri|orig))+$", "", SUFFIX.sub("", name)), None
+    return _unique(with_visits(list(found.values())))
 
 
 def pair(scans: Sequence[Source], maps: Sequence[Source], role: str) -> dict[str, Source]:

@@ -13,8 +13,8 @@ from prodroma.mri.library.build import LibraryBuilder, task_key
 from prodroma.mri.library.offers import ATLAS_SCAN, Offer
 from prodroma.mri.library.stored import Library, open_library
 from prodroma.mri.step1_read.images import SIMULATED, Source, read_image
+from prodroma.mri.step1_read.names import SUFFIX
 from prodroma.mri.step1_read.series import Person
-from prodroma.mri.step1_read.sources import SUFFIX
 from prodroma.mri.step3_segment.patches import FULL
 from prodroma.mri.step4_measure import bids
 from prodroma.mri.step4_measure.scan import Measures, View, grade_image

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from prodroma.mri.step1_read.names import same_id
 from prodroma.mri.step1_read.series import Person
-from prodroma.mri.step1_read.sources import same_id
 
 LEAST_CONTROLS = 30
 # A sex with fewer controls than this has no norm.

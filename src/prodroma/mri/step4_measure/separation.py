@@ -7,7 +7,7 @@ import pandas as pd
 
 from prodroma.errors import ScanError
 from prodroma.mri.library.stored import LEAST_IN_GROUP, Library, scans_of
-from prodroma.mri.step1_read.sources import same_id
+from prodroma.mri.step1_read.names import same_id
 from prodroma.mri.step3_segment.labels import score, segment
 from prodroma.mri.step3_segment.patches import FULL
 from prodroma.mri.structures import KINDS

@@ -1,0 +1,123 @@
+"""What the names of scans, and of their folders, tell of the person and the visit."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from prodroma.cohort.sources.timing import read_label
+from prodroma.cohort.tables.scan_sessions import session_date
+from prodroma.mri.step1_read.images import Source
+
+Words: TypeAlias = tuple[str, ...]
+SUFFIX = re.compile(r"(?i)\.(nii(\.gz)?|mgz|mgh)$")
+# Words in a name that say what a file holds, not whose it is.
+_ROLE = re.compile(
+    r"t1w?|mprage|im(g|ages?)(tr)?|orig|mri|anat|raw|0000|dicoms?|dcm|[ad]?seg|aparc|dktatlas"
+    r"|segmentations?|lab|labels?(tr)?|dlmuse|muse|(brain)?masks?|brain|desc|gt|manual"
+    r"|ss|glm|stripped|skullstripped|bet|n4|norm|nu"
+)
+# Nobody is named so, as they may be M12 or V1.
+_SURE_VISIT = re.compile(
+    r"(?i)bl|baseline|m0+|follow.?up\d*|(ses(sion)?|visit|tp|timepoint|month|year)[ _-]?\d+"
+)
+_ENDING = re.compile(r"[_ -](\d{4}-\d\d-\d\d|[^\W_]+)$")
+
+
+def words(name: str) -> Words:
+    """Those that say whose a file is. A spreadsheet drops the zeros of 007, so they go."""
+    found = re.findall(r"[^\W_]+", SUFFIX.sub("", name).casefold())
+    return tuple(re.sub(r"^0+(?=\d+$)", "", word) for word in found if not _ROLE.fullmatch(word))
+
+
+def same_id(text: str) -> Words:
+    """One form for sub-007, 007 and 7."""
+    found = words(text) or (text,)
+    return found[1:] if found[0] == "sub" and len(found) > 1 else found
+
+
+def telling_name(source: Source) -> str:
+    """Its name or, if that is only a word such as T1, that of a folder just above."""
+    folders = source.files[0].absolute().parts[-2:-4:-1]
+    return next(filter(words, [source.name, *folders]), source.name)
+
+
+def telling_steps(source: Source) -> list[str]:
+    """The last steps of its path, without those such as T1 or anat."""
+    return [SUFFIX.sub("", step) for step in source.place.parts[1:][-6:] if words(step)]
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"(?i)([_.-](t1w?|mprage|0000|mri|orig))+$", "", SUFFIX.sub("", name))
+
+
+def _bids_names(source: Source) -> tuple[str, str | None] | None:
+    name = telling_name(source)
+    subject, session = (re.search(rf"(?:^|_){k}-([^\W_]+)", name) for k in ("sub", "ses"))
+    return (f"sub-{subject[1]}", session[1] if session else None) if subject else None
+
+
+def named_person(source: Source) -> tuple[str, str | None]:
+    """The identifier and the visit, as far as its name and folders tell them."""
+    return source.person_and_visit or _bids_names(source) or (_bare(telling_name(source)), None)
+
+
+def may_be_visit(name: str) -> bool:
+    return bool(read_label(name) or session_date(name) or _SURE_VISIT.fullmatch(name))
+
+
+def _are_visits(names: Sequence[str], parents: Sequence[str]) -> bool:
+    """One sure name settles it, as do months by the quarter, or V2 under several parents."""
+    distinct = set(names)
+    if not all(map(may_be_visit, distinct)):
+        return False
+    months = [re.fullmatch(r"(?i)m(\d\d?)", name) for name in distinct]
+    return (
+        any(_SURE_VISIT.fullmatch(name) or session_date(name) for name in distinct)
+        or all(month and int(month[1]) % 3 == 0 for month in months)
+        or (
+            all(re.fullmatch(r"(?i)v\d", name) for name in distinct)
+            and len(set(zip(names, parents, strict=True))) > len(distinct)
+        )
+    )
+
+
+def _with_visit(source: Source, person: str, visit: str) -> Source:
+    return replace(source, person_and_visit=(person, visit.removeprefix("ses-")))
+
+
+def _are_other_dates(names: Sequence[str], folders: Sequence[str]) -> bool:
+    """Dates in one folder may be those of different people, and one date that of an export."""
+    return len(set(folders)) == 1 and any(map(session_date, names))
+
+
+def _people_of(above: Sequence[str], visits: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The folder above a visit is the person's if the files repeat it, or have generic names."""
+    is_in_name = all(a and name.startswith(a) for a, name in zip(above, names, strict=True))
+    is_once_each = len(set(zip(above, visits, strict=True))) == len(names)
+    is_generic = len(set(zip(above, names, strict=True))) > len(set(names))
+    return list(above if is_in_name or (is_once_each and is_generic) else map(_bare, names))
+
+
+def with_visits(sources: list[Source]) -> list[Source]:
+    """The whole batch must bear a layout out, since one name could be read many ways."""
+    if any((_bids_names(source) or ("", None))[1] for source in sources):
+        return sources
+    steps = [["", "", "", *telling_steps(source)][-3:] for source in sources]
+    above, folders, names = zip(*steps, strict=True)
+    # As in p1/m12/T1.nii. The name then stays the same as the batch grows.
+    if all(folders) and _are_visits(names, folders) and not _are_other_dates(names, folders):
+        found = []
+        for source, person, visit in zip(sources, folders, names, strict=True):
+            parts = [person, source.name] if words(source.name) else [person, visit, source.name]
+            found.append(_with_visit(replace(source, name="_".join(parts)), person, visit))
+        return found
+    # As in p1/m12/scan3.nii or m12/p1.nii.
+    if _are_visits(folders, above) and not _are_other_dates(folders, folders):
+        return list(map(_with_visit, sources, _people_of(above, folders, names), folders))
+    # As in p1_m12.nii, where only a table can say that p1 is the person.
+    ends = [end[1] if (end := _ENDING.search(_bare(name))) else "" for name in names]
+    if _are_visits(ends, names):
+        people = [named_person(source)[0] for source in sources]
+        return list(map(_with_visit, sources, people, ends))
+    return sources
