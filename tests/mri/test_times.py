@@ -253,10 +253,12 @@ def test_a_scan_belongs_to_the_only_visit_that_had_one(column):
     assert [(p.visit, p.age) for p in people_of(table, ["p1.nii"])] == [("m24", 62)]
 
 
-def test_a_persons_one_row_dates_a_later_scan_only_by_the_date_of_a_scan():
+def test_a_persons_one_row_dates_a_later_scan_only_by_the_date_of_a_scan(tmp_path):
+    touch(tmp_path, "p1_m24.nii")
     for header, expected in {"mri_date": DATES[0], "visit_date": None}.items():
         table = pd.DataFrame({"id": ["p1"], header: DATES[0]})
-        assert people_of(table, ["p1_m24.nii"])[0].date == expected
+        (person,) = identify(find_images(tmp_path), table)[0]
+        assert (person.visit, person.date) == ("m24", expected)
 
 
 def test_an_age_that_may_be_years_old_is_refused():
