@@ -102,3 +102,13 @@ def test_noise_gives_no_slopes_and_only_a_bend_is_a_misfit():
     bent = np.random.default_rng(0).logistic(size=2000) < np.abs(x[:, 0]) + x[:, 0] - 1
     coefficients, _ = logistic_posterior(x.T, np.eye(4), bent * 1.0, ones)
     assert misfit_variance(x.T, coefficients, bent * 1.0, ones) > 0.2
+
+
+@pytest.mark.parametrize("is_bent", [False, True])
+def test_the_calculator_says_why_a_bend_widens_an_interval(is_bent):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    table = pd.DataFrame({"x": x, "ill": 1 * (rng.logistic(size=400) < x + is_bent * (x**2 - 1))})
+    run = prodroma.fit(table, "ill", predictors=["x"], jobs=1, **QUICK)
+    notes = prodroma.calculate(run, {"x": 0}).notes
+    assert any("a bend" in note for note in notes) == is_bent

@@ -5,7 +5,7 @@
 
 import numpy as np
 import statsmodels.api as sm
-from scipy import stats
+from scipy import optimize, stats
 from scipy.special import expit, logit
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
@@ -215,6 +215,15 @@ def share_of_variance(rows, loss, factor):
     return ratio, mean(rows, loss - ratio * spread, factor)[1] / total**2
 
 
+def halls_limit(rows, loss, mean, variance):
+    """Where Hall's cubic transformation of the t statistic reaches its lower quantile."""
+    each, weight = (values.groupby(rows.id).mean() for values in (loss, rows.weight))
+    parts = weight * (each - np.average(each, weights=weight))
+    skew = (parts**3).sum() / (parts**2).sum() ** 1.5
+    t = optimize.brentq(lambda t: t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6 + Z, -99, 0)
+    return mean - t * np.sqrt(variance)
+
+
 def number(rows, factor):
     error, given = rows.prediction - rows.outcome, (rows.outcome, rows.prediction)
     unexplained, variance = share_of_variance(rows, error**2, factor)
@@ -228,7 +237,7 @@ def number(rows, factor):
         "rmse": estimate(
             metrics.root_mean_squared_error(*given, sample_weight=rows.weight),
             np.exp(logarithm["low"] / 2),
-            np.exp(logarithm["high"] / 2),
+            np.sqrt(max(np.exp(logarithm["high"]), halls_limit(rows, error**2, mse, its_variance))),
         ),
         "mae": normal(*mean(rows, error.abs(), factor), 0),
     }

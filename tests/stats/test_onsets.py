@@ -165,7 +165,7 @@ def test_no_visit_is_taken_as_prompted_unless_many_clearly_were(share, n):
 
 def test_a_column_that_tells_nothing_keeps_the_variance_of_its_prior(monkeypatch):
     monkeypatch.setattr(illness_death, "FACTOR_SD", 0.7)
-    onsets = Onsets(TIME - 1, np.where(EVENT == 1, TIME, np.nan), TIME, np.zeros(N, bool))
+    onsets = Onsets(TIME - 1, np.where(EVENT == 1, TIME, np.nan), TIME + 1, np.zeros(N, bool))
     fit = IllnessDeath(np.zeros((1, N)), onsets, np.ones(N)).fit()
     assert_allclose(np.diag(fit.covariance)[24:], [0.49, 1e6, 1])
 

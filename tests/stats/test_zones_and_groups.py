@@ -108,3 +108,9 @@ def test_people_are_counted_by_zone_and_a_zone_of_one_has_a_ratio():
     table = zones.ZoneTable(np.array([[4, 20], [1, 0], [15, 5]]), is_exact=False)
     # With an empty cell, each gains a half.
     assert_allclose(table.likelihood_ratio(1).estimate, (1.5 / 21.5) / (0.5 / 26.5))
+
+
+def test_a_cutoff_below_every_value_prints_below_an_assays_limit():
+    score = np.r_[np.full(40, 0.2 - 1e-9), np.linspace(0.2, 1, 60)]
+    cutoff = zones.for_sensitivity(np.arange(100) % 2 == 0, score, 0.95).cutoff.estimate
+    assert float(f"{cutoff:.5g}") < score.min()

@@ -243,3 +243,17 @@ def test_a_shape_that_the_default_learned_is_not_credited_to_the_added_marker():
         1,
         pytest.approx(2 * (larger.llf - smaller.llf), abs=1e-4),
     )
+
+
+def test_the_p_beside_a_ratio_is_that_of_the_ratio():
+    """With an interaction, the ratio is at the other's mean and the coefficient at its zero."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.normal(50, 1, 300), "smoker": rng.integers(0, 2, 300)})
+    table["smoker"] = table.smoker.map({0: "never", 1: "still"})
+    table["ill"] = 1 * (rng.logistic(size=300) < 1.5 * (table.smoker == "still") - 0.7)
+    found = prodroma.fit(table, "ill", predictors=["a * smoker"], jobs=1, **QUICK).results
+    centred, smokes = table.a - table.a.mean(), 1.0 * (table.smoker == "still")
+    x = sm.add_constant(np.c_[centred, smokes, centred * smokes])
+    expected = sm.Logit(table.ill, x).fit(disp=0).pvalues.iloc[2]
+    row = found.main.coefficients[2]
+    assert row.scaled_p == pytest.approx(expected, rel=0.02) and row.p > 0.05 > row.scaled_p

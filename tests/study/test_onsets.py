@@ -13,7 +13,7 @@ from prodroma.report.sections.answer import answer
 from prodroma.study.outcome import outcome_of
 from prodroma.study.population import eligible
 
-from support import ROOT, SHARED, needs_shared, open_cohort
+from support import QUICK, ROOT, SHARED, needs_shared, open_cohort
 
 BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "onsets.py"))
 CLINICS, attend, fitted = (BENCHMARK[name] for name in ("CLINICS", "attend", "fitted"))
@@ -271,3 +271,28 @@ def test_paq1000_has_more_dementia_than_its_diagnoses_show():
     outcome = "survival(r - e, dementia, last_without=l - e)"
     run = prodroma.fit(table, outcome, death="survival(t - e, death)", **keys)
     assert run.results.main.n == 1000 and 0.15 < risks(run)[0][1] < 0.25
+
+
+def test_worsening_by_a_year_that_falls_between_most_visits():
+    table, onset = attend(BENCHMARK["Clinic"](gap=2, jitter=0.3, dropout_rate=0.08), 3000, 0)
+    run = fitted(table, "worsens(diagnosis, 3)")
+    risk = prodroma.predict(run, table[table.years == 0]).probability.mean()
+    assert risk == pytest.approx(np.mean(onset <= 3), abs=0.015)
+
+
+@pytest.mark.parametrize("learner", ["glm", "ridge"])
+def test_the_printed_equation_gives_the_risks(learner):
+    table = attend(CLINICS["two-yearly"], 300, 0)[0].assign(marker=lambda t: t.marker + 5)
+    keys = {"predictors": ["marker", "frailty"], "horizons": [3], "jobs": 1}
+    run = prodroma.fit(table, DEMENTIA, **QUICK | keys | {"learners": [learner]})
+    people, found = table[table.years == 0], run.results.main
+    score = sum(row.coefficient.estimate * people[row.term] for row in found.coefficients)
+    by_hand = 1 - np.exp(-found.baseline_hazard[0].cumulative * np.exp(score))
+    assert_allclose(prodroma.predict(run, people).probability, by_hand, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["last_mmse", "final_cdr", "MMSE_y3", "n_visits", "days_in_study"])
+def test_a_predictor_named_after_follow_up_is_refused(name):
+    table = attend(CLINICS["two-yearly"], 100, 0)[0].assign(**{name: lambda t: t.id % 3})
+    with pytest.raises(ProdromaError, match=f"{name} cannot be a predictor"):
+        prodroma.fit(table, DEMENTIA, predictors=[name], **QUICK)

@@ -13,6 +13,7 @@ import prodroma
 from prodroma import ProdromaError
 from prodroma.learners.catalogue import LEARNERS
 from prodroma.report.document import document
+from prodroma.report.sections.answer import answer
 from prodroma.stats.estimate import Z95
 from prodroma.stats.meta_analysis import random_effects
 from prodroma.validation.cross_validation import cross_validate
@@ -23,7 +24,7 @@ from prodroma.validation.metrics.probabilities import AUC
 from prodroma.validation.procedure import Procedure
 from prodroma.validation.schemes.catalogue import SCHEMES
 
-from support import SHARED, needs_shared
+from support import QUICK, SHARED, needs_shared
 
 SCHEME = SCHEMES["leave_site_out"]
 
@@ -209,3 +210,54 @@ def test_baders_four_sites():
         "Magdeburg": (38, False),
         "Sweden": (60, False),
     }
+
+
+def test_a_site_with_all_the_cases_cannot_be_left_out():
+    table = people().assign(ill=lambda t: t.ill * (t.site == "Clinic 01"))
+    with pytest.raises(ProdromaError, match="cannot train a model for Clinic 01"):
+        fit(table)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("St. Mary's", "St Mary’s"),
+        ("Malmö", "Malmo"),
+        ("Site 1", "site_01"),
+        ("New York", "New-York"),
+    ],
+)
+def test_one_site_under_two_spellings_is_refused(names):
+    with pytest.raises(ProdromaError, match="may be one site"):
+        fit(people().replace({"Clinic 00": names[0], "Clinic 02": names[1]}))
+
+
+def test_sites_that_differ_in_their_numbers_are_apart():
+    names = {"Clinic 00": "S1-1", "Clinic 01": "S11", "Clinic 02": "S101", "Clinic 03": "S110"}
+    assert len(fit(people().replace(names)).main.sites) == 4
+
+
+def test_a_forest_earns_nothing_by_recognising_sites():
+    """Each site has its own level of the outcome and of b, which says nothing of a new site."""
+    rng, table = np.random.default_rng(0), people((50,) * 6)
+    site = table.unit - 100
+    table = table.assign(
+        b=table.b / 10 + site, score=table.a + 3 * (site % 2) + rng.normal(size=300)
+    )
+    learners = ["glm", "extra_trees"]
+    assert fit(table, "score", learners=learners).main.learner == "glm"
+
+
+def test_inner_folds_leave_out_the_unjudged_with_their_site():
+    rng, site = np.random.default_rng(0), np.arange(200) % 4
+    data = replace(Dataset.plain(rng.normal(size=(200, 2)), rng.random(200) < 0.5), sites=site)
+    procedure = Procedure((LEARNERS["ridge"],), scheme=SCHEME, most_judged=60)
+    for inner in Fold.outer(procedure, data, np.flatnonzero(site == 0), 0).inner:
+        assert inner.test.size and not set(site[inner.train]) & set(site[inner.test])
+
+
+def test_an_interval_below_chance_is_not_said_to_include_it():
+    table = people((200,) * 3).assign(ill=lambda t: 1 * (t.a + t.b / 9 > 0))
+    run = prodroma.fit(table.assign(a=table.a + table.b), "ill", predictors=["a"], **QUICK, jobs=1)
+    results = prodroma.validate(run, table.assign(a=-table.a)).results
+    assert "worse than chance" in answer(results, results.main)[0]

@@ -323,7 +323,19 @@ def test_rmse_has_its_limits_on_the_log_scale(factor):
     value, variance = mean((RISK - LATENT) ** 2) * [1, factor]
     found = numbers.RMSE.measured(held_out(LATENT, factor=factor))
     limits = np.exp(normal(np.log(value), variance / value**2) / 2)
-    assert_measured(found, limits, variance * (0.5 / value**0.5) ** 2)
+    assert_measured(found, [*limits[:2], found.estimate.high], variance * (0.5 / value**0.5) ** 2)
+    assert found.estimate.high >= limits[2] * (1 - 1e-9)
+
+
+def test_the_interval_of_an_rmse_holds_with_skewed_errors():
+    """On the log scale alone it holds in 85%."""
+    errors = np.random.default_rng(0).exponential(size=(1000, 1, 70)) - 1
+    nobody = np.zeros(70, int)
+    held = OutOfFold(np.arange(70), 0.0 * nobody, errors[0], nobody[None], [], nobody, 1.0 + nobody)
+    found = [
+        numbers.RMSE.measured(replace(held, predictions=e, inflation=1)).estimate for e in errors
+    ]
+    assert np.mean([each.low < 1 < each.high for each in found]) > 0.9
     assert_measured(numbers.RMSE.measured(held_out(Y, np.array([Y, Y]))), [0, 0, 0], 0)
 
 

@@ -11,7 +11,7 @@ import pytest
 import prodroma
 
 from serving import csv, problem_in, upload, words
-from support import clinic
+from support import QUICK, clinic
 
 AMYLOID = {"ask": "status", "status": "amyloid"}
 QUICKLY = AMYLOID | {"predictors": ["age"], "learner": "glm", "repeats": "1", "folds": "5"}
@@ -76,3 +76,33 @@ def test_the_data_and_those_set_aside_are_described_in_words(app):
     coded = upload(app, clinic().assign(Gender=[1, 2] * 100))
     refused = app.post(f"{coded}/design", data=QUICKLY | {"predictors": ["sex"]})
     assert "in place of each question mark" in problem_in(refused)
+
+
+def test_a_later_correction_keeps_a_columns_scale(app):
+    table = clinic()
+    study = upload(app, table.drop(columns="MMSE").assign(Errors=10 * (30 - table.MMSE)))
+    for stated in ({"reversed": "30"}, {"factor": "0.1"}, {"missing": "999"}):
+        page = app.post(study, data={"column": "Errors", "holds": "mmse"} | stated)
+    assert "“30 - Errors * 0.1”: MMSE; missing: 999" in words(page)
+
+
+def test_a_column_in_another_unit_is_not_offered_a_code_for_missing(app):
+    study = upload(app, clinic().assign(Age=lambda t: t.Age.where(t.index > 60, 12 * t.Age)))
+    refused = app.post(f"{study}/design", data=QUICKLY)
+    assert "Multiply by" in problem_in(refused)
+    assert not re.search(r'id="missing"[^>]*value="\d', refused.text)
+
+
+def test_a_validation_names_its_amyloid_rule(app):
+    table = clinic().assign(
+        centiloids=lambda t: 40 * (t.pop("amyloid") == "positive") + t.index % 50
+    )
+    run = prodroma.fit(
+        table, "amyloid", predictors=["age"], amyloid={"cutoff": 30}, jobs=1, **QUICK
+    )
+    other = prodroma.validate(run, table, amyloid={"cutoff": 50}).results
+    assert any("cut-off of 30" in note and "here it is 50" in note for note in other.notes)
+    files = {"file": ("m.json", prodroma.load_model(run).to_json())}
+    model = app.post("/calculator", files=files).url.path.rpartition("/")[2]
+    page = app.post(f"{upload(app, table)}/validation", data={"model": model, "preview": "on"})
+    assert "positive if above 30" in words(page)

@@ -19,6 +19,9 @@ from prodroma.expressions.values import Values, fold_text
 
 # The code for a cell in which several choices are joined by a bar.
 SEVERAL = "*|*"
+# More different values than this outside a range are no codes for missing.
+MOST_CODES = 10
+MOST_STAGES, LEAST_IN_A_STAGE = 12, 5
 _DATE_LIKE = (
     r"(?i)\d{4}-\d\d-\d\d.*|\d\d?[/.-]\d\d?[/.-]\d{2,4}|4\d{4}"
     r"|0?[234][-. ]+(feb|m[aä]r|mrz|apr).*|(feb|mar|apr)\w*[-. ]+0?[234]"
@@ -94,11 +97,14 @@ def _numbers(cells: Cells, variable: Variable, numbers: Numbers) -> Values:
         problem = f"is outside the range of {variable.label}, {low:g} to {high:g}{unit}"
         code = str(cells.labels.iloc[first])[:20]
         mend = _mend(variable, cells, f'missing = ["{code}"]')
-        error = cells.fault(
-            wrong,
-            f"{'is not a number' if unreadable[first] else problem}. Correct the cell or, if it "
-            f"means 'not measured', {mend}.",
-        )
+        mend = f"Correct the cell or, if it means 'not measured', {mend}."
+        if not unreadable[first] and (outside & (cells.counts > 0)).sum() > MOST_CODES:
+            header = cells.header if cells.header.isidentifier() else f"`{cells.header}`"
+            mend = (
+                f"If the column is in another unit, under [columns] set {variable.name} = "
+                f'{{ formula = "{header} * FACTOR" }}, with a number for FACTOR.'
+            )
+        error = cells.fault(wrong, f"{'is not a number' if unreadable[first] else problem}. {mend}")
         if _is_most(cells, wrong):
             raise Doubt(error, f"most values are not numbers from {low:g} to {high:g}")
         raise error
@@ -203,13 +209,24 @@ def _level_dates(cells: Cells, text: Values) -> dict[str, float]:
     return {text.levels[int(level)]: year for level, year in zip(levels, years, strict=True)}
 
 
+def _are_stages(cells: Cells, unreadable: Flags) -> bool:
+    """Such as 2a and 2b among 1 and 3. A slip of the finger would be rare."""
+    counts = cells.counts[unreadable]
+    is_few = np.count_nonzero(cells.counts[cells.filled]) <= MOST_STAGES
+    is_lettered = cells.matches(r"^\d[a-fA-F]$")[unreadable].all()
+    return bool(is_few and is_lettered and counts.min() >= LEAST_IN_A_STAGE)
+
+
 def as_found(cells: Cells, name: str) -> Values:
     """Numbers if most cells are; otherwise yes/no or a category."""
     numbers = in_one_unit(cells)
     readable = np.count_nonzero(cells.counts[~np.isnan(numbers.values)])
     # Many different numbers among a few words are a measurement with cells to mend.
     is_measure = readable >= MANY_NUMBERS > 2 * np.count_nonzero(cells.counts[numbers.unreadable])
-    if is_measure or not (numbers.unreadable.any() and _is_most(cells, numbers.unreadable)):
+    is_text = numbers.unreadable.any() and (
+        _is_most(cells, numbers.unreadable) or _are_stages(cells, numbers.unreadable)
+    )
+    if is_measure or not is_text:
         key = name if name.isidentifier() and name.isascii() else f'"{name}"'
         return _numbers(cells, Variable(key, name), numbers)
     labels = cells.labels[cells.filled & (cells.counts > 0)]

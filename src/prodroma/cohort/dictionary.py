@@ -90,10 +90,10 @@ class Variable:
         return list(dict.fromkeys(name for text in texts for name in parse(text).names))
 
     def spelling(self, label: str) -> str:
-        """The form under which a level is looked up. A final sign is kept: A+ is not A-."""
+        """The form under which a level is looked up. Final signs are kept: A+ is not A-, nor ++."""
         folded = re.sub(self.ignore, "", fold_name(label)) if self.ignore else fold_name(label)
-        if self.kind == "flag" and label[-1:] in "+-":
-            return folded + label[-1:]
+        if self.kind == "flag" and (signs := re.search(r"([+-]/?)*[+-]$", label)):
+            return folded + signs[0]
         return label if re.fullmatch(r"-[\d.]+|\d*\.\d+", label) and not self.ignore else folded
 
     def _spellings(self, *tables: dict[str, list[str]]) -> dict[str, str]:

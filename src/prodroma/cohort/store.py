@@ -104,6 +104,11 @@ class Store:
         # The user's own status stands in place of the study's.
         return [pair for pair in found if pair[1].spec.assay != STUDY_RULING] or found
 
+    @property
+    def own_headers(self) -> list[str]:
+        """Not those of a known study's tables, which would have to be opened."""
+        return [h for part in self.parts if not part.layout for h in part.table.headers]
+
     def assays(self, name: str) -> list[str]:
         """Those by which a variable was measured here, in the study's order of preference."""
         return list(_by_assay(self._read_from(name)))

@@ -9,6 +9,7 @@ from prodroma.expressions.syntax import Expression
 from prodroma.expressions.values import Values, lineage
 
 MOST_CLASSES = 12
+_SIGNS = {-1: "<", 0: "", 1: ">"}
 
 
 def as_category(values: Values) -> Values:
@@ -18,10 +19,15 @@ def as_category(values: Values) -> Values:
     if values.kind == "flag":
         return Values(values.data, "category", ("no", "yes"), worse="higher", **lineage(values))
     # Sums such as 0.1 + 0.2 are the class that they print as.
-    codes, index = np.unique(values.data[values.known].round(9) + 0.0, return_inverse=True)
+    exact = values.data[values.known]
+    codes = exact.round(9) + 0.0
+    # A cell such as >2 is read as just past 2, and is a class of its own.
+    sides = np.zeros(codes.size) if values.censored is None else values.censored[values.known]
+    sides = np.where(exact == codes, 0, np.nan_to_num(sides))
+    pairs, index = np.unique([codes, sides], axis=1, return_inverse=True)
     data = values.data.copy()
     data[values.known] = index
-    levels = tuple(f"{code:.12g}" for code in codes)
+    levels = tuple(f"{_SIGNS[int(side)]}{code:.12g}" for code, side in pairs.T)
     return Values(data, "category", levels, worse="higher", **lineage(values))
 
 
@@ -37,6 +43,11 @@ def _in_order(values: Values, name: str, order: Sequence[str], expression: Expre
             if not np.isnan(places[index]):
                 raise expression.error(f"{label!r} is listed twice.")
             places[index] = place
+        elif values.synonyms:
+            raise expression.error(
+                f"{name} is read as {', '.join(values.levels)}, so nobody would be in {label!r}. "
+                "To keep the column's own labels, put its header in backticks."
+            )
     data = values.data.copy()
     data[values.known] = places[values.data[values.known].astype(np.int64)]
     if unlisted := _present(replace(values, data=np.where(np.isnan(data), values.data, np.nan))):

@@ -46,7 +46,7 @@ def is_a_moment(values: Values) -> bool:
     return bool(is_age or (seen.min() >= _CALENDAR[0] and seen.max() <= _CALENDAR[1]))
 
 
-def _dated(dates: Values) -> Floats:
+def dated(dates: Values) -> Floats:
     assert dates.read_dates
     years = dates.read_dates()
     if not years.keys() >= set(dates.levels):
@@ -56,7 +56,7 @@ def _dated(dates: Values) -> Floats:
 
 
 def between_dates(start: Values, end: Values) -> Values:
-    return Values(_dated(end) - _dated(start), per_year=1.0, **lineage(start, end))
+    return Values(dated(end) - dated(start), per_year=1.0, **lineage(start, end))
 
 
 def in_years(time: Values, text: str, mend: str, unit: str | None = None) -> Floats:

@@ -33,6 +33,12 @@ from prodroma.notices import FOR_RESEARCH, Source
 from prodroma.stats.estimate import Estimate
 
 FROM_HISTORY = "It is the forecast's, from all the visits entered."
+# A variance of the log-odds that alone spreads an interval round 50% from 20% to 80%.
+MUCH_UNEXPLAINED = 0.5
+WIDENED = (
+    "The interval is wide partly because the model leaves out a predictor or a bend that its data "
+    "show. The default method, or the logarithm of a skewed marker, may narrow it."
+)
 
 
 class AtCutoff(BaseModel):
@@ -233,6 +239,8 @@ def calculation(
     if scores.part[0] < 0 or not np.isfinite(scores.values[-1, 0, 0]):
         raise ModelError(" ".join(notes) or "The model has no prediction for these values.")
     part = model.parts[scores.part[0]]
+    if part.reference and part.reference.unexplained > MUCH_UNEXPLAINED:
+        notes.append(WIDENED)
     figures = [Estimate.of(*row) for row in scores.values[..., 0]]
     result = Calculation(
         **model.kind.answer(figures, model.classes),

@@ -13,7 +13,6 @@ from prodroma.models.forecast.forecaster import Outlook
 from prodroma.models.inputs import People, encode
 from prodroma.models.intervals import Intervals
 from prodroma.models.model import Fitted, Model, Scale
-from prodroma.stats.zones import ZONES
 
 
 @dataclass
@@ -43,7 +42,7 @@ class Scores:
 
         It is their likeliest class, or their side of the cut-off of their stratum.
         """
-        if model.calls == ZONES:
+        if model.has_zones:
             return self.zones(model)
         cutoffs = [part.cutoffs for part in model.parts]
         return self._unless_withheld(model.kind.call(self.values, cutoffs, self.part))

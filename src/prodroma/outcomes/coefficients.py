@@ -144,7 +144,14 @@ class Equation:
             if ratios and column >= 0:
                 fields["ratio"] = _exponential(estimate)
                 for scaled, per in self._contrasts(column):
-                    fields["scaled_ratio"] = _exponential(self.estimate(scaled @ onto)[0])
+                    step, its_p = self.estimate(scaled @ onto)
+                    fields["scaled_ratio"] = _exponential(step)
+                    if (
+                        p is not None
+                        and its_p is not None
+                        and not math.isclose(p, its_p, rel_tol=1e-6)
+                    ):
+                        fields["scaled_p"] = its_p
                     fields["per"] = per or None
             term = names[column] if column >= 0 else "Intercept"
             row = Coefficient(term=term, coefficient=estimate, p=p)

@@ -23,6 +23,8 @@ class Coefficient(Frozen):
     # The ratio for a step that means something, and that step: an SD or a doubling.
     scaled_ratio: Estimate | None = None
     per: str | None = None
+    # Its test, where a spline or an interaction makes that differ from the coefficient's.
+    scaled_p: float | None = None
     # Where `coefficient` is pooled over imputations: the one in the model's file.
     saved: float | None = None
 

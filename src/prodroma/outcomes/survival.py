@@ -29,7 +29,7 @@ from prodroma.stats.cox import RiskSets, fit_cox, proportionality_tests
 from prodroma.stats.estimate import Estimate, risk_interval, share_interval
 from prodroma.stats.illness_death import IllnessDeath
 from prodroma.stats.onsets import Onsets
-from prodroma.stats.pooling import Regressed
+from prodroma.stats.pooling import Pooled, Regressed
 from prodroma.stats.survival import COMPETING, cumulative_incidence, status_at
 from prodroma.validation.completion import CoxCompletion
 from prodroma.validation.dataset import Dataset
@@ -67,8 +67,16 @@ class Proportionality(Frozen):
     p: float
 
 
+class BaselineHazard(Frozen):
+    """Where every term of the saved model is zero."""
+
+    years: float
+    cumulative: float
+
+
 class SurvivalFigures(Figures):
     horizons: list[Horizon] = []
+    baseline_hazard: list[BaselineHazard] = []
     proportional_hazards: list[Proportionality] = []
     risk_groups: list[Line] = []
 
@@ -101,6 +109,17 @@ def at_horizon(held: OutOfFold, index: int, years: float) -> OutOfFold:
     return replace(
         held, y=y, weight=weight, predictions=held.risks[index], event=None, risks=None
     ).known
+
+
+def _baseline_hazard(fit: Fit) -> list[BaselineHazard]:
+    """With a competing event, no one equation gives the risk."""
+    hazards, saved = fit.pipeline.hazards, fit.pipeline.coefficients
+    if hazards is None or saved is None or hazards.competing.any():
+        return []
+    at_zero = Equation(fit, saved, Pooled.of([Regressed(saved)])).to_units[0] @ saved
+    cumulative = hazards.event[hazards.marks] * np.exp(np.clip(at_zero, -700, 700))
+    pairs = zip(hazards.horizons.tolist(), cumulative.tolist(), strict=True)
+    return [BaselineHazard(years=years, cumulative=value) for years, value in pairs]
 
 
 def _score(held: OutOfFold) -> Floats:
@@ -330,6 +349,7 @@ class Survival(OutcomeKind):
         separation = separation_notes(fit, happened, concordance, "a light ridge")
         return SurvivalFigures(
             sample_size=needed,
+            baseline_hazard=_baseline_hazard(fit),
             proportional_hazards=tests,
             separated=bool(separation),
             notes=[*_proportionality_notes(tests), *separation],

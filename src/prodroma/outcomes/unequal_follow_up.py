@@ -28,11 +28,6 @@ def _is_event(values: Values) -> bool:
     return is_named or bool(values.future_sources)
 
 
-def _headers(cohort: Cohort) -> list[str]:
-    """A known study's tables have no columns of follow-up, and would have to be opened."""
-    return [h for part in cohort.store.parts if not part.layout for h in part.table.headers]
-
-
 def _stated_times(cohort: Cohort, flags: list[str], is_event: bool) -> list[str]:
     """Columns that may hold the time of the event or, for everyone else, the end of follow-up.
 
@@ -45,13 +40,15 @@ def _stated_times(cohort: Cohort, flags: list[str], is_event: bool) -> list[str]
         words += [facts("keys")["follow_up_words"], facts("keys")["end_words"]]
         headers = [h for _, each in cohort.store.supplied("age_at_dementia") for h in each.headers]
     if words:
-        headers += [h for h in _headers(cohort) if re.search("|".join(words), fold_name(h))]
+        headers += [h for h in cohort.store.own_headers if re.search("|".join(words), fold_name(h))]
     return list(dict.fromkeys(headers))
 
 
 def _spans_of_dates(cohort: Cohort) -> list[str]:
     """From the date of baseline to that of the event or the last contact, as expressions."""
-    names = {header: re.subn("date(of)?", "", fold_name(header)) for header in _headers(cohort)}
+    names = {
+        header: re.subn("date(of)?", "", fold_name(header)) for header in cohort.store.own_headers
+    }
     dates = {cohort.quoted(header): name for header, (name, is_date) in names.items() if is_date}
     starts, ends = (
         [text for text, name in dates.items() if re.search(facts("keys")[key], name)]

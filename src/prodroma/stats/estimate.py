@@ -66,10 +66,18 @@ def risk_interval(risk: float, variance: float) -> Estimate:
     return Estimate.of(risk, -math.expm1(-hazard / factor), -math.expm1(-hazard * factor))
 
 
-def root_interval(mean: float, variance: float, power: int) -> Estimate:
-    """The root of a mean of errors to this power. Those are skewed, so it is on the log scale."""
-    factor = math.exp(min(Z95 * math.sqrt(variance) / mean, 30)) if mean else 1.0
-    return Estimate.of(*(each ** (1 / power) for each in (mean, mean / factor, mean * factor)))
+def root_interval(mean: float, variance: float, power: int, skewness: float = 0.0) -> Estimate:
+    """The root of a mean of errors to this power. Those are skewed, so it is on the log scale.
+
+    Given the mean's `skewness`, it also reaches the upper limit of Hall's cubic transformation.
+    """
+    error = math.sqrt(variance)
+    factor = math.exp(min(Z95 * error / mean, 30)) if mean else 1.0
+    high = mean * factor
+    if skewness > 1e-6:
+        reach = 3 * (1 - math.cbrt(1 - skewness * (Z95 + skewness / 6))) / skewness
+        high = max(high, mean + reach * error)
+    return Estimate.of(*(each ** (1 / power) for each in (mean, mean / factor, high)))
 
 
 def share_interval(share: float, n: float) -> Estimate:

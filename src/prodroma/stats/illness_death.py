@@ -28,6 +28,8 @@ SETTLED = 1e-7
 # bend from piece to piece, and of the factor on death after onset.
 LEVEL_SD, STEP_SD = 10.0, 1.0
 BEND_SD, FACTOR_SD = 0.25, 1.0
+# Holds that factor at 1.
+HELD_SD = 1e-3
 
 # The baseline's parameters: log hazards of onset, log hazards of death, and the log factor.
 _ONSET = slice(0, PIECES)
@@ -178,7 +180,10 @@ class IllnessDeath:
         smooth = pieces / LEVEL_SD**2 + step.T @ step + bend.T @ bend
         # A column that others explain would leave the system singular.
         ratios = ((ridge + 1e-6) * columns, max(ridge, LIGHT_RIDGE) * columns)
-        return block_diag(smooth, smooth, FACTOR_SD**-2, *ratios)
+        # With none of the ill followed, only the timing of other deaths would tell the factor, and
+        # a guessed or rounded date would pass for the delay of an unseen onset.
+        factor_sd = HELD_SD if self.onsets.ends_at_diagnosis else FACTOR_SD
+        return block_diag(smooth, smooth, factor_sd**-2, *ratios)
 
     def _courses(self, parameters: Floats) -> _Courses:
         person, piece, factor = self._person, self._piece, np.exp(parameters[_FACTOR])

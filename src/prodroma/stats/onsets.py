@@ -7,6 +7,9 @@ import numpy as np
 from prodroma.arrays import Flags, Floats, Ints
 from prodroma.stats.survival import COMPETING
 
+# If fewer of the diagnosed are followed any further, diagnosis is what ends follow-up.
+STAYING = 0.25
+
 
 @dataclass(frozen=True, slots=True)
 class Onsets:
@@ -29,6 +32,10 @@ class Onsets:
     @property
     def found(self) -> Flags:
         return ~np.isnan(self.first_with)
+
+    @property
+    def ends_at_diagnosis(self) -> bool:
+        return bool((self.end > self.first_with).sum() < STAYING * self.found.sum())
 
     @property
     def last_examined(self) -> Floats:

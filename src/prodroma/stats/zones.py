@@ -37,8 +37,9 @@ def for_sensitivity(positive: Flags, score: Floats, target: float) -> Choice:
     """
     cases = np.sort(score[positive])
     seen, place, ties = np.unique(score, return_inverse=True, return_counts=True)
-    # Past either end, everyone falls on one side.
-    padded = np.concatenate([seen[:1] - np.diff(seen[:2]), seen, seen[-1:] + np.diff(seen[-2:])])
+    # Past either end, everyone falls on one side; by enough to show in print.
+    below, above = (np.maximum(np.diff(end), np.ptp(seen) / 1000) for end in (seen[:2], seen[-2:]))
+    padded = np.concatenate([seen[:1] - below, seen, seen[-1:] + above])
     misses = min(math.floor((1 - target) * cases.size + 1e-9), cases.size - 2)
 
     def beside(rank: int, side: int) -> float:

@@ -10,8 +10,9 @@ from prodroma.cohort.cohort import Cohort
 from prodroma.errors import StudyError
 from prodroma.expressions.durations import in_years
 from prodroma.expressions.values import Seen, Values, pick
-from prodroma.stats.onsets import Onsets
+from prodroma.stats.onsets import STAYING, Onsets
 from prodroma.stats.survival import COMPETING
+from prodroma.study.death_columns import is_of_death, since_baseline, usual_death
 
 # A death counts only this soon after the last contact, or within the longest usual gap between
 # visits. Later ones are of people who had left, and the survivors among those are not known.
@@ -20,8 +21,6 @@ DEATH_WINDOW = 2.0
 AGE_ROUNDING = 1.0
 # The frail die first, so even a complete register shows somewhat fewer late deaths than expected.
 COMPLETE_REGISTER = 0.8
-# If fewer of the diagnosed are ever seen again, diagnosis is what ends follow-up.
-STAYING = 0.25
 _DEATH_WORDS = re.compile("(?i)dead|death|died|deceased")
 
 
@@ -86,18 +85,19 @@ def _from_ages(cohort: Cohort, years: Floats) -> Floats:
 
 def read_deaths(cohort: Cohort, stated: str | None, outcome: Values) -> Deaths | None:
     """`stated` gives years to it, a time to an event, or a condition. "" ignores deaths."""
-    usual = next(filter(cohort.store.has, ("years_to_death", "died")), None)
-    text = usual if stated is None else stated
-    if not text:
+    # Death does not compete with an outcome that it is part of.
+    if stated is None and is_of_death(outcome.sources):
+        return None
+    if not (text := usual_death(cohort) if stated is None else stated):
         return None
     values = cohort.evaluate(text)
-    # Death does not compete with an outcome that it is part of.
-    is_part = bool({"died", "years_to_death", "age_at_death"} & outcome.sources)
-    if stated is None and (is_part or values.sources & outcome.future_sources):
+    if stated is None and values.sources & outcome.future_sources:
         return None
+    if values.read_dates:
+        values = since_baseline(cohort, text, values)
     if values.kind == "category":
         raise StudyError(
-            f"death = {text!r} must be years from baseline, or yes/no. Compare it with a value."
+            f"death = {text!r} must be a time, a date, or yes/no. Compare it with a value."
         )
     nobody = np.zeros(values.data.size, dtype=bool)
     if values.event is not None:
@@ -110,7 +110,7 @@ def read_deaths(cohort: Cohort, stated: str | None, outcome: Values) -> Deaths |
         return _at_visits(cohort, text, values, outcome) or flagged
     mend = "divide it into years in death, or name its unit in its header"
     years = in_years(values, text, mend)
-    if stated is None and not cohort.store.supplied(text):
+    if stated is None and text == "years_to_death" and not cohort.store.supplied(text):
         years = _from_ages(cohort, years)
     # A column of times may serve the living too, as the end of their follow-up.
     if stated is None and cohort.store.has("died"):

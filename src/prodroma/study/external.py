@@ -150,6 +150,20 @@ def _cautions(scores: scoring.Scores, people: Ints, events: int | None) -> list[
     return notes
 
 
+def _other_amyloid_rule(model: Model, cohort: Cohort, outcome: Outcome) -> list[str]:
+    """Another cut-off on the same measure moves the prevalence, and so the calibration."""
+    if not is_amyloid(outcome):
+        return []
+    before = {each.measure: each.cutoff for each in model.amyloid}
+    return [
+        f"The model was fitted with a cut-off of {then:.4g} for {now.label}, and here it is "
+        f"{now.cutoff:.4g}. That alone can make its probabilities too high or too low."
+        for now in cohort.amyloid_sources
+        if now.people and now.cutoff is not None
+        if (then := before.get(now.measure)) not in (None, now.cutoff)
+    ]
+
+
 def _about(model: Model, seen: float) -> str | None:
     """A warning that the model has seen that share of these people, and its source."""
     sentences = []
@@ -200,6 +214,7 @@ def validate_model(entrants: Sequence[Entrant], options: Validating) -> Outputs:
             "Only a model of a yes/no outcome can be recalibrated. Fit a new one on this cohort."
         )
     notes, known = list(found.notes), found.values.known
+    notes += _other_amyloid_rule(model, cohort, found) if model.amyloid else []
     if lacks_death and not found.death:
         notes.append(
             f"This cohort lacks the model's competing event ({model.death}), so the observed risks "

@@ -7,7 +7,7 @@ import numpy as np
 
 from prodroma.arrays import Flags, Floats
 from prodroma.cohort.cohort import Cohort
-from prodroma.cohort.dictionary import facts, family, variables, words_of
+from prodroma.cohort.dictionary import aliases, facts, family, variables, words_of
 from prodroma.cohort.grouping import SMALL_COUNT
 from prodroma.expressions.values import Values, fold_name
 from prodroma.outcomes.base import Outcome
@@ -132,6 +132,12 @@ def _identifies(cohort: Cohort, text: str, values: Values) -> bool:
     )
 
 
+def _is_later_score(source: str) -> bool:
+    score, has_time = re.subn(facts("keys")["later_score"], "", source.removeprefix("column:"))
+    groups = {variable.group for variable in aliases().get(score, ())} if has_time else set()
+    return source.startswith("column:") and bool(groups & {"cognitive", "clinical"})
+
+
 def objection(cohort: Cohort, text: str, outcome: Outcome) -> str | None:
     values, made_of = cohort.evaluate(text), outcome.values
     if values.later:
@@ -139,6 +145,8 @@ def objection(cohort: Cohort, text: str, outcome: Outcome) -> str | None:
     is_follow_up = any(re.search(facts("keys")["follow_up_words"], s) for s in values.sources)
     if values.future_sources or values.sources & made_of.future_sources or is_follow_up:
         return "it tells of what happened during follow-up"
+    if any(map(_is_later_score, values.sources)):
+        return "its name says that it was measured after baseline (if it was not, rename it)"
     if not made_of.later and values.sources & made_of.sources:
         return f"the outcome {outcome.text} is made from it, or from the same measure"
     if _identifies(cohort, text, values):

@@ -93,7 +93,8 @@ def _worse_by(outcome: Outcome, deaths: Deaths | None) -> Outcome:
     )
     died = onsets.died & ~onsets.found & (onsets.end <= years)
     # A competing event can come before a visit in the window.
-    data = np.select([died, values.known, onsets.first_with <= latest], [0, values.data, 1], np.nan)
+    cases = [died, values.known, onsets.first_with <= latest, onsets.last_without > latest]
+    data = np.select(cases, [0, values.data, 1, 0], np.nan)
     data[values.ineligible] = np.nan
     return replace(outcome, values=replace(values, data=data), onsets=onsets, died=died)
 

@@ -33,7 +33,7 @@ from prodroma.study.procedures import (
 )
 from prodroma.study.results import POOLED, Heading
 from prodroma.study.schema import Study, Training
-from prodroma.study.sites import Sites, refuse_as_predictor, sites_of
+from prodroma.study.sites import Sites, reason_to_keep_in, refuse_as_predictor, sites_of
 from prodroma.study.terms import StatedTerms, measures_in
 from prodroma.study.weighting import dropout_weighting, needs_weights, stated_weighting
 from prodroma.validation.dataset import Dataset
@@ -294,6 +294,9 @@ class Planner:
         )
         scheme, options = plan.procedure.scheme, study.validation
         if reason := scheme.objection(data):
+            return reason
+        left_out = self.sites if scheme.needs_sites else None
+        if left_out and (reason := reason_to_keep_in(left_out, outcome, trained)):
             return reason
         asked = Resampling(
             folds=options.folds if "folds" in options.model_fields_set else None,

@@ -1,15 +1,18 @@
 """The site of each person in a study."""
 
+import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from prodroma.arrays import Ints
+from prodroma.arrays import Flags, Ints
 from prodroma.cohort.cohort import Cohort
 from prodroma.cohort.grouping import SMALL_COUNT
 from prodroma.errors import ProdromaError, StudyError
 from prodroma.expressions.classes import as_category
+from prodroma.outcomes.base import Outcome
 from prodroma.study.schema import ValidationOptions
 from prodroma.validation.schemes.catalogue import SCHEMES
 
@@ -38,6 +41,25 @@ def _read(cohort: Cohort, text: str) -> Sites:
     return Sites(index, names, values.sources)
 
 
+def _plain_name(name: str) -> str:
+    """Without accents, leading zeros, or any mark that does not belong to a number."""
+    letters = unicodedata.normalize("NFKD", name.casefold())
+    letters = re.sub(r"(?<![\d.])0+(?=\d)", "", letters)
+    return "".join(re.findall(r"^-(?=\d)|(?<=\d)[\W_](?=\d)|[^\W_]", letters))
+
+
+def _refuse_respelt(cohort: Cohort, text: str) -> None:
+    """One hospital under two names would train the model that it is tested on."""
+    values = cohort.evaluate(text)
+    spellings: dict[str, str] = {}
+    for name in values.levels:
+        if (first := spellings.setdefault(_plain_name(name), name)) != name:
+            raise StudyError(
+                f"{cohort.name}: {first!r} and {name!r} in {text} may be one site. If so, give "
+                "them one spelling in the table. If not, rename one."
+            )
+
+
 def sites_of(cohort: Cohort, options: ValidationOptions) -> Sites | None:
     if not SCHEMES[options.scheme].needs_sites:
         # Only a remark in the report needs them, which is no reason to stop a study.
@@ -49,7 +71,23 @@ def sites_of(cohort: Cohort, options: ValidationOptions) -> Sites | None:
             f'scheme = "{options.scheme}" needs each person\'s site, and {cohort.name} has no '
             'column for it. Under [validation], set by = "the column\'s name".'
         )
+    _refuse_respelt(cohort, options.by or "site")
     return _read(cohort, options.by or "site")
+
+
+def reason_to_keep_in(sites: Sites, outcome: Outcome, trained: Flags) -> str | None:
+    """Why some site cannot be left out: the others alone would teach nothing."""
+    known = trained & outcome.values.known
+    for site in np.unique(sites.index[known & (sites.index >= 0)]):
+        others = known & (sites.index != site)
+        # Of several classes, the others may lack one and still teach the rest.
+        least = 0 if outcome.kind.events(outcome, others) is None else 1
+        if reason := outcome.kind.too_thin(outcome, others, least):
+            return (
+                f"The other sites cannot train a model for {sites.names[site]}. Without it: "
+                f"{reason} Use another scheme."
+            )
+    return None
 
 
 def refuse_as_predictor(cohort: Cohort, sites: Sites, predictors: list[str]) -> None:

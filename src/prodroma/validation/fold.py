@@ -78,9 +78,9 @@ class Fold:
         # In a cycle, a wide table's copies would wait for the garbage collector.
         folds, parent = [], weakref.proxy(self)
         for number in range(self.inner_of.max() + 1):
-            kept = np.ones(self.train.size, dtype=bool)
-            kept[self.judged[self.inner_of == number]] = False
-            train, test, seed = self.train[kept], self.train[~kept], self.seed + number + 1
+            held_out = self.judged[self.inner_of == number]
+            kept = self.procedure.scheme.staying(self.data, self.train, held_out)
+            train, test, seed = self.train[kept], self.train[held_out], self.seed + number + 1
             folds.append(
                 Fold(self.procedure, self.data, train, test, seed, self.weight[kept], parent)
             )

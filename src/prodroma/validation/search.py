@@ -119,8 +119,9 @@ class Search:
         """Score arms fold by fold; returns those that finished."""
         fold, running = self.fold, self.arms
         racing = self.procedure.search == "race"
-        # Out-of-bag rows helped to select the inputs, which would flatter a forest.
-        if racing and self.procedure.select == "none":
+        # Out-of-bag rows would flatter a forest if they helped to select the inputs, or if it
+        # has seen their sites.
+        if racing and self.procedure.select == "none" and not self.procedure.scheme.needs_sites:
             for arm in running:
                 if arm.learner.has_out_of_bag(fold.view(arm.view)[0]):
                     self._from_bag(arm, arm.raced)

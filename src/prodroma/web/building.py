@@ -112,6 +112,9 @@ def _trial(form: Texts) -> dict[str, Any] | None:
         "endpoint": form["endpoint"],
         "visits": number_list(form.get("visits", ""), "Its visits", is_several=True),
         "analysis": form.get("trial_analysis") or None,
+        "selected": typed_number(share, "Share selected")
+        if (share := form.get("selected"))
+        else None,
     }
     if form.get("funnel"):
         risk, marker = form.getlist("funnel_risk"), form.get("funnel_marker")

@@ -10,6 +10,7 @@ from prodroma.cohort.sources.matching import EVERY_COLUMN
 from prodroma.cohort.sources.people import NO_ID
 from prodroma.config import merged
 from prodroma.errors import ProdromaError
+from prodroma.expressions.syntax import parse
 from prodroma.number_parsing import typed_number
 from prodroma.web.number_lists import refuse_unclear
 from prodroma.web.refusals import HEADERS, Control
@@ -42,6 +43,7 @@ ENCODINGS = {
     "cp949": "Korean",
 }
 COLUMN_FIELDS = ("column", "holds", "codes", "missing", "unit", "factor", "reversed", "date_order")
+_SCALE = re.compile(r"(?:(?P<reversed>[-+.\de]+) - )?(?:`.*`|\w+)(?: \* (?P<factor>[-+.\de]+))?")
 
 
 def _control(part: str, id: str, label: str, advice: str, cue: str = "") -> Control:
@@ -89,6 +91,24 @@ def _codes(text: str) -> dict[str, str]:
     if any(len(pair) < 2 or pair[1].lstrip("<>") == "?" for pair in pairs):
         raise ProdromaError("Codes: write each with its meaning, as in 1 = male, 2 = female.")
     return {"" if code == "(blank)" else code: meaning for code, meaning in pairs}
+
+
+def header_of(spec: Any) -> str | None:
+    """The column that a correction reads."""
+    if not isinstance(spec, dict):
+        return spec
+    names = parse(spec["formula"]).names if "formula" in spec else []
+    return names[0].strip("`") if len(names) == 1 else spec.get("column")
+
+
+def with_earlier_scale(form: Form, columns: Mapping[str, Any]) -> Form:
+    """A factor and a reversal share one formula, so stating either must not drop the other."""
+    earlier = columns.get(form.get("holds", ""))
+    if not isinstance(earlier, dict) or header_of(earlier) != form.get("column"):
+        return form
+    found = _SCALE.fullmatch(earlier.get("formula", ""))
+    stated = {name: text for name, text in form.items() if text}
+    return (found.groupdict("") if found else {}) | stated
 
 
 def _formula(form: Form, column: str) -> str | None:

@@ -74,6 +74,13 @@ def _beats_chance(analysis: Analysis) -> bool:
     return low is not None and low > headline.chance
 
 
+def _against_chance(analysis: Analysis) -> str:
+    headline = analysis.kind.headline
+    high = analysis.performance[headline.key].high
+    is_worse = high is not None and high < (headline.chance or 0)
+    return "That is worse than chance" if is_worse else "The interval includes chance"
+
+
 def chance_caution(kind: OutcomeKind, performance: Mapping[str, Estimate]) -> list[str]:
     """For wherever a model is used apart from its report."""
     headline = kind.headline
@@ -124,7 +131,7 @@ def answer(results: Results, analysis: Analysis) -> list[str]:
     finding = [_opening(results, analysis), headline]
     if not _beats_chance(analysis):
         finding.append(
-            "The interval includes chance, so these data do not show that the model works."
+            f"{_against_chance(analysis)}, so these data do not show that the model works."
         )
     finding += [*more, *_fully_measured(analysis), *(plain for plain, _ in follow_up(analysis))]
     paragraphs = [" ".join(finding), *sites.finding(analysis)]

@@ -18,9 +18,10 @@ def follow_up(analysis: Analysis) -> Iterator[tuple[str, str]]:
     yield f"The outcome is from {visit}", f"It was assessed at {visit}"
     if analysis.interval_censored:
         yield (
-            "Someone with no visit then counts as worse if already seen to be.",
+            "Someone with no visit then counts as worse if already seen to be, and as not if "
+            "seen unchanged later.",
             "Participants with no visit in that window were counted as having worsened if an "
-            "earlier visit showed it.",
+            "earlier visit showed it, and as not if a later visit still did not.",
         )
     if analysis.competing_events and analysis.interval_censored:
         yield (

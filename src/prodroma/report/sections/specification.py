@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from prodroma.outcomes.results import Coefficient
 from prodroma.report.blocks import Block, Figure, Table
 from prodroma.report.blocks.marks import WIDE, Canvas, interval_rows, panels, rows_size, short
 from prodroma.report.numbers import number
@@ -117,6 +118,12 @@ def _named(predictors: list[str]) -> str:
     )
 
 
+def _row(each: Coefficient) -> list[Any]:
+    """The p beside a ratio is that ratio's."""
+    tests = (each.p, None) if each.scaled_p is None else (each.scaled_p, each.p)
+    return [each.term, each.coefficient, each.scaled_ratio, each.per, *tests, each.saved]
+
+
 def _coefficients(shown: Shown[Analysis]) -> Table:
     fitted = shown.only(lambda a: a.coefficients).analyses
     rows = [row for analysis in fitted for row in analysis.coefficients]
@@ -142,11 +149,8 @@ def _coefficients(shown: Shown[Analysis]) -> Table:
         "coefficients",
         "Coefficients",
         {"Term": "", "Coefficient": "g", "Odds or hazard ratio": ".2f", "Per": "", "p": "p"}
-        | {"In the saved model": "g"},
-        lambda a: [
-            [c.term, c.coefficient, c.scaled_ratio, c.per, c.p, c.saved]
-            for c in (a.coefficients if len(a.coefficients) <= MOST_COEFFICIENTS else ())
-        ],
+        | {"p of the coefficient": "p", "In the saved model": "g"},
+        lambda a: map(_row, a.coefficients if len(a.coefficients) <= MOST_COEFFICIENTS else ()),
         " ".join(sentences),
     )
 

@@ -56,7 +56,9 @@ class Survival(OutcomeSection[SurvivalAnalysis]):
                 f"and {'an estimated ' if analysis.interval_censored else ''}{observed} had it."
             )
         if analysis.competing_events:
-            sentences.append(f"The risks allow for {competing_event(analysis)}, which competes.")
+            # A model from elsewhere may not.
+            risks = "risks" if results.kind == "study" else "observed risks"
+            sentences.append(f"The {risks} allow for {competing_event(analysis)}, which competes.")
         return sentences
 
     def methods(self, results: Results, analysis: SurvivalAnalysis) -> list[str]:
@@ -85,6 +87,16 @@ class Survival(OutcomeSection[SurvivalAnalysis]):
                 f"({p_words(joint.p)})."
             )
         return sentences
+
+    def model(self, shown: Shown[SurvivalAnalysis]) -> Iterator[Block]:
+        yield shown.table(
+            "baseline_hazard",
+            "Baseline hazard",
+            {"Years": "g", "Cumulative hazard": "g"},
+            lambda a: [[each.years, each.cumulative] for each in a.baseline_hazard],
+            "Where every term is zero. With the saved model's coefficients, a person's risk is "
+            "1 − exp(−cumulative hazard × exp(sum of terms)).",
+        )
 
     def performance(self, shown: Shown[SurvivalAnalysis]) -> Iterator[Block]:
         yield from shown.figures(partial(_figures, shown), of_each=True)

@@ -121,7 +121,9 @@ class Marker:
             )
 
 
-def read_marker(cohort: Cohort, text: str, outcome: Outcome, options: AccuracyOptions) -> Marker:
+def read_marker(
+    cohort: Cohort, text: str, outcome: Outcome, options: AccuracyOptions, people: Flags
+) -> Marker:
     plain, label = cohort.evaluate(text), cohort.label(text)
     if plain.kind not in ("number", "flag"):
         raise StudyError(
@@ -139,7 +141,7 @@ def read_marker(cohort: Cohort, text: str, outcome: Outcome, options: AccuracyOp
             f"The reference standard is made from {label}, or from the same measure, so these "
             "figures overstate its accuracy (incorporation bias)."
         )
-    if beyond := np.count_nonzero(censored):
+    if beyond := np.count_nonzero(censored[people]):
         count = f"{beyond:,}" if beyond >= SMALL_COUNT else "A few"
         notes.append(f"{count} values of {label} lie beyond the assay's limits, and rank there.")
     meaning = cohort.meaning(cohort.quoted(text))

@@ -83,7 +83,7 @@ class _Study:
     def test(self, text: str) -> Tested:
         options, positive = self.options, self.positive
         self.cohort.refuse_undefined(text, self.cohort.evaluate(text), self.population.members)
-        marker = read_marker(self.cohort, text, self.outcome, options)
+        marker = read_marker(self.cohort, text, self.outcome, options, self.population.members)
         measured = self.population.keep(marker.known, f"no value of {marker.label}")
         measured = measured.known(self.outcome)
         scored = measured.keep(~self.choosers, f"kept for choosing cut-offs ({options.choose_in})")

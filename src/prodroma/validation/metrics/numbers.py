@@ -47,9 +47,17 @@ def _r2_difference(first: OutOfFold, second: OutOfFold) -> tuple[Estimate, float
     return z_test(gain, variance)
 
 
+def _skewness_of_mean(losses: Floats, weight: Floats) -> float:
+    each = losses.mean(axis=0)
+    parts = weight * (each - np.average(each, weights=weight))
+    spread = float(parts @ parts)
+    return float((parts**3).sum()) / spread**1.5 if spread else 0.0
+
+
 def _rmse(held: OutOfFold) -> Measured:
-    mean, variance = mean_of(_squares(held), held)
-    return Measured(root_interval(mean, variance, 2), variance / (4 * mean) if mean else 0.0)
+    mean, variance = mean_of(squares := _squares(held), held)
+    interval = root_interval(mean, variance, 2, _skewness_of_mean(squares, held.weight))
+    return Measured(interval, variance / (4 * mean) if mean else 0.0)
 
 
 def _squared_error(predicted: Floats, judged: Judged) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from prodroma.arrays import Ints
+from prodroma.arrays import Flags, Ints
 from prodroma.validation.between_sites import between_sites
 from prodroma.validation.dataset import Dataset
 from prodroma.validation.metrics.base import Metric, performance
@@ -80,6 +80,12 @@ class Scheme(ABC):
     def inner(self, data: Dataset, rows: Ints, n_folds: int, seed: int) -> Ints:
         """A fold, counted from 0, for each of these training rows."""
         return deal(data.kinds[rows], min(n_folds, rows.size), np.random.default_rng(seed))
+
+    def staying(self, data: Dataset, rows: Ints, held_out: Ints) -> Flags:
+        """Which of these rows train an inner fold. `held_out` are positions among them."""
+        kept = np.ones(rows.size, dtype=bool)
+        kept[held_out] = False
+        return kept
 
     def variance_factor(self, after_lasso: bool) -> float:
         return INFLATION_WITH_LASSO if after_lasso else INFLATION

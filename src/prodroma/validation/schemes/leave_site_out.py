@@ -174,6 +174,10 @@ class LeaveSiteOut(Scheme):
             filled[fold_of[each]] += sizes[each]
         return fold_of[site]
 
+    def staying(self, data: Dataset, rows: Ints, held_out: Ints) -> Flags:
+        assert data.sites is not None
+        return ~np.isin(data.sites[rows], data.sites[rows[held_out]])
+
     def summarise(
         self, metrics: Sequence[Metric], held: OutOfFold, too_thin: Callable[[Ints], str | None]
     ) -> dict[str, Any]:

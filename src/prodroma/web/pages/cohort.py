@@ -20,6 +20,8 @@ from prodroma.web.corrections import (
     column_of,
     correction_words,
     file_options_of,
+    header_of,
+    with_earlier_scale,
 )
 from prodroma.web.reading_forms import ReadingForms
 from prodroma.web.refusals import Control, problem_of
@@ -124,10 +126,6 @@ def recognised(request: Request, study: NamedStudy) -> Response:
     return _recognised(request, study, form=request.query_params)
 
 
-def _header(spec: Any) -> Any:
-    return spec.get("column") if isinstance(spec, dict) else spec
-
-
 def _with_measure(study: Study, rule: dict[str, Any]) -> dict[str, Any]:
     """A cut-off alone is for the measure in the histogram, if no other decides anyone's status."""
     if "source" in rule or not ("positive" in rule or isinstance(rule.get("cutoff"), float)):
@@ -169,10 +167,10 @@ def set_reading(request: Request, study: NamedStudy, form: Fields) -> Response:
 
 def _with_column(columns: dict[str, Any], name: str, spec: dict[str, Any]) -> dict[str, Any]:
     """A column holds one thing. What was said of it before stays, unless it is said anew."""
-    header = spec.get("column")
-    others = {n: s for n, s in columns.items() if not header or _header(s) != header}
+    header = header_of(spec)
+    others = {n: s for n, s in columns.items() if not header or header_of(s) != header}
     earlier = columns.get(name)
-    is_same = isinstance(earlier, dict) and _header(earlier) == header
+    is_same = isinstance(earlier, dict) and header_of(earlier) == header
     return others | {name: added_to(earlier, spec) if is_same else spec}
 
 
@@ -187,7 +185,8 @@ def correct(request: Request, site: Here, study: NamedStudy, form: Fields) -> Re
         elif "cutoff" in form:
             amyloid = _with_measure(study, amyloid_of(form))
         else:
-            columns = _with_column(columns, *column_of(form, own_names))
+            stated = column_of(with_earlier_scale(form, columns), own_names)
+            columns = _with_column(columns, *stated)
         study.choices.reading = reading | {"columns": columns, "amyloid": amyloid}
         check(Reading, study.choices.keys, "The correction")
         if "cutoff" in form:

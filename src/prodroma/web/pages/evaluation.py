@@ -144,7 +144,8 @@ def validation(request: Request, site: Here, study: NamedStudy, form: Fields) ->
         if "preview" in form:
             counts = [(offer.title, found.main.n, found.main.events)]
             cautions = [problem_of(each, VALIDATION) for each in overlap_warning(found)]
-            return _page(request, site, study, "validation", form, counts=counts, cautions=cautions)
+            shown = {"counts": counts, "cautions": cautions, "rules": found.amyloid}
+            return _page(request, site, study, "validation", form, **shown)
         title = f"Validation of “{offer.title}”{among(keys['where'])}"
         record = Record(kind="validation", title=title, form=form.multi_items(), keys=keys)
         files = {MODEL: model.to_json()}

@@ -43,13 +43,16 @@ CONTROLS = {
     "learners": _METHOD,
     "model": _METHOD,
     "validation": Control(
-        "scheme", "How to validate", cue="Too few sites|Within each site|no leave-one-out"
+        "scheme",
+        "How to validate",
+        cue="Too few sites|Within each site|other sites cannot|no leave-one-out",
     ),
     "validation.folds": Control("folds", "Folds", cue="validation.folds would"),
     "validation.repeats": Control("repeats", "Repeats", cue="validation.repeats would"),
     "trial": Control("endpoint", "Also size a trial of"),
     "trial.visits": Control("visits", "Its visits"),
     "trial.analysis": Control("trial_analysis", "Its analysis", cue="^The analysis "),
+    "trial.selected": Control("selected", "Share selected", cue="Select a larger share"),
     "trial.funnel": Control("funnel", "Who would be approached"),
     "trial.funnel.blood": Control("funnel_marker", "Blood test"),
     "more": Control("more", "Further keys"),
