@@ -45,6 +45,11 @@ def test_dates_of_death_need_one_of_baseline():
     assert_same(found, onsets(VISITS.assign(years_to_death=DEATH)))
 
 
+def test_a_spreadsheets_numbers_for_dates_are_not_taken_for_days():
+    with pytest.raises(ProdromaError, match="does not hold dates"):
+        onsets(VISITS.assign(date_of_death=(41000 + 365 * DEATH).round()))
+
+
 def test_days_to_death():
     found = onsets(VISITS.assign(days_to_death=365.25 * DEATH))
     assert_same(found, onsets(VISITS.assign(years_to_death=DEATH)))

@@ -37,6 +37,11 @@ def usual_death(cohort: Cohort) -> str | None:
     if cohort.store.has("years_to_death"):
         return "years_to_death"
     if text := _named(cohort, "death_times"):
+        if not (cohort.evaluate(text).read_dates or re.search("to|until", fold_name(text))):
+            raise StudyError(
+                f"{cohort.name}: {text} does not hold dates, and the risks depend on when people "
+                "died. Write them as 2020-01-31, and leave the cell blank for the living."
+            )
         return text
     if cohort.store.has("died"):
         return "died"
