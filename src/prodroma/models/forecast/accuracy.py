@@ -14,6 +14,7 @@ from prodroma.stats.logistic import fit_logistic
 from prodroma.stats.onsets import Onsets
 from prodroma.stats.roc import placements
 from prodroma.stats.survival import status_at
+from prodroma.validation.metrics.probabilities import SLOPE_INFLATION
 from prodroma.validation.out_of_fold import INFLATION
 
 PEOPLE_PER_GROUP, MOST_GROUPS = 50, 10
@@ -104,7 +105,8 @@ class _Outcomes:
         fit = fit_logistic(x[1:], self.positive * 1.0, self.weight)
         residual = self.weight * (self.positive - expit(fit.coefficients @ x))
         influence = (fit.covariance[1] @ x) * residual
-        return Estimate.normal(fit.coefficients[1], clustered_variance(self.person, influence))
+        variance = SLOPE_INFLATION * clustered_variance(self.person, influence)
+        return Estimate.normal(fit.coefficients[1], variance)
 
 
 def risk_accuracy(
