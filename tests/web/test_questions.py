@@ -90,6 +90,7 @@ def test_a_column_in_another_unit_is_not_offered_a_code_for_missing(app):
     study = upload(app, clinic().assign(Age=lambda t: t.Age.where(t.index > 60, 12 * t.Age)))
     refused = app.post(f"{study}/design", data=QUICKLY)
     assert "Multiply by" in problem_in(refused)
+    assert re.search('value="Age"[^>]*selected', refused.text)
     assert not re.search(r'id="missing"[^>]*value="\d', refused.text)
 
 

@@ -117,7 +117,10 @@ def _named_by(found: re.Match[str], controls: Controls) -> Control | None:
 def _filled(message: str, control: Control) -> dict[str, str]:
     """Only what is certain: nothing is guessed of a column that could be one of two things."""
     patterns = {
-        "column": r"""column = "(.+?)"|column '(.+?)'.*--set|set \w+ = "(?!that name)(.+?)\"""",
+        "column": (
+            r"""column = "(.+?)"|column '(.+?)'.*(?:--set|FACTOR)"""
+            r'|set \w+ = "(?!that name)(.+?)"'
+        ),
         "holds": (
             r"""[Ss]et "?([^"=\[]+?)"? = (?:\{|"[^"]*"(?!,? or))|'columns\."?([^"=]+?)"?\.\w+="""
             r"|--(id|time)\b"
