@@ -51,8 +51,21 @@ def test_a_spreadsheets_numbers_for_dates_are_not_taken_for_days():
 
 
 def test_days_to_death():
-    found = onsets(VISITS.assign(days_to_death=365.25 * DEATH))
+    found = onsets(VISITS.assign(days_to_death=365.25 * DEATH, vital_status=1 + DEATH.isna()))
     assert_same(found, onsets(VISITS.assign(years_to_death=DEATH)))
+
+
+@pytest.mark.parametrize("death", [None, "months_to_death"])
+@pytest.mark.parametrize(
+    ("header", "words"), [("died", ("no", "yes")), ("vital_status", ("alive", "dead"))]
+)
+def test_a_time_that_the_living_have_too_is_not_their_death(header, words, death):
+    """A validation names the model's column, and must read it as the fit did."""
+    table = VISITS.assign(months_to_death=12 * DEATH.fillna(6))
+    found = onsets(table.assign(**{header: np.take(words, 1 * DEATH.notna())}), death)
+    assert_same(found, onsets(VISITS.assign(years_to_death=DEATH)))
+    with pytest.raises(ProdromaError, match="may be the end of follow-up"):
+        onsets(table)
 
 
 def test_a_vital_status_must_be_in_words():

@@ -323,8 +323,12 @@ def test_rmse_has_its_limits_on_the_log_scale(factor):
     value, variance = mean((RISK - LATENT) ** 2) * [1, factor]
     found = numbers.RMSE.measured(held_out(LATENT, factor=factor))
     limits = np.exp(normal(np.log(value), variance / value**2) / 2)
-    assert_measured(found, [*limits[:2], found.estimate.high], variance * (0.5 / value**0.5) ** 2)
-    assert found.estimate.high >= limits[2] * (1 - 1e-9)
+    losses = ((RISK - LATENT) ** 2).mean(axis=0)
+    skew = stats.skew(WEIGHT * (losses - np.average(losses, weights=WEIGHT))) / N**0.5
+    halls = np.polynomial.Polynomial([skew / 6 + Z, 1, skew / 3, skew**2 / 27]).roots()
+    t = halls[np.abs(halls.imag).argmin()].real
+    limits[2] = max(limits[2], (value - t * variance**0.5) ** 0.5)
+    assert_measured(found, limits, variance * (0.5 / value**0.5) ** 2)
 
 
 def test_the_interval_of_an_rmse_holds_with_skewed_errors():

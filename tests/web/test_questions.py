@@ -107,3 +107,14 @@ def test_a_validation_names_its_amyloid_rule(app):
     model = app.post("/calculator", files=files).url.path.rpartition("/")[2]
     page = app.post(f"{upload(app, table)}/validation", data={"model": model, "preview": "on"})
     assert "positive if above 30" in words(page)
+
+
+def test_a_trials_share_is_a_field(app):
+    visits = [
+        clinic().assign(years=t, MMSE=lambda v, t=t: v.MMSE - t * (v.index % 3)) for t in range(3)
+    ]
+    study = upload(app, pd.concat(visits))
+    asked = QUICKLY | {"endpoint": "mmse", "visits": "0, 1, 2", "selected": "50", "preview": "on"}
+    refused = app.post(f"{study}/design", data=asked)
+    assert re.search('id="selected"[^>]*aria-invalid', refused.text)
+    assert app.post(f"{study}/design", data=asked | {"selected": "0,5"}).is_success

@@ -15,13 +15,14 @@ from prodroma.cohort.specs import ColumnSpec
 from prodroma.cohort.tables.cells import Cells, Numbers
 from prodroma.cohort.tables.dates import looks_like_dates, read_years
 from prodroma.errors import CohortError
+from prodroma.expressions.classes import MOST_CLASSES
 from prodroma.expressions.values import Values, fold_text
 
 # The code for a cell in which several choices are joined by a bar.
 SEVERAL = "*|*"
 # More different values than this outside a range are no codes for missing.
 MOST_CODES = 10
-MOST_STAGES, LEAST_IN_A_STAGE = 12, 5
+LEAST_IN_A_STAGE = 5
 _DATE_LIKE = (
     r"(?i)\d{4}-\d\d-\d\d.*|\d\d?[/.-]\d\d?[/.-]\d{2,4}|4\d{4}"
     r"|0?[234][-. ]+(feb|m[aä]r|mrz|apr).*|(feb|mar|apr)\w*[-. ]+0?[234]"
@@ -212,7 +213,7 @@ def _level_dates(cells: Cells, text: Values) -> dict[str, float]:
 def _are_stages(cells: Cells, unreadable: Flags) -> bool:
     """Such as 2a and 2b among 1 and 3. A slip of the finger would be rare."""
     counts = cells.counts[unreadable]
-    is_few = np.count_nonzero(cells.counts[cells.filled]) <= MOST_STAGES
+    is_few = np.count_nonzero(cells.counts[cells.filled]) <= MOST_CLASSES
     is_lettered = cells.matches(r"^\d[a-fA-F]$")[unreadable].all()
     return bool(is_few and is_lettered and counts.min() >= LEAST_IN_A_STAGE)
 

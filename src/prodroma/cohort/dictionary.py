@@ -92,8 +92,8 @@ class Variable:
     def spelling(self, label: str) -> str:
         """The form under which a level is looked up. Final signs are kept: A+ is not A-, nor ++."""
         folded = re.sub(self.ignore, "", fold_name(label)) if self.ignore else fold_name(label)
-        if self.kind == "flag" and (signs := re.search(r"([+-]/?)*[+-]$", label)):
-            return folded + signs[0]
+        if self.kind == "flag" and label.endswith(("+", "-")):
+            return folded + label.removeprefix(label.rstrip("+-/"))
         return label if re.fullmatch(r"-[\d.]+|\d*\.\d+", label) and not self.ignore else folded
 
     def _spellings(self, *tables: dict[str, list[str]]) -> dict[str, str]:

@@ -12,6 +12,11 @@ from prodroma.expressions.values import Values, fold_name, fold_text, lineage
 
 _ALIVE = {"alive", "living", "a"}
 _DEAD = {"dead", "died", "deceased", "d"}
+NEARLY_EVERYONE = 0.9
+
+
+def _is_for_the_living_too(times: Values) -> bool:
+    return bool(times.known.mean() > NEARLY_EVERYONE)
 
 
 def _named(cohort: Cohort, key: str) -> str | None:
@@ -32,21 +37,48 @@ def _dead_by_status(cohort: Cohort, text: str) -> str:
     return " or ".join(f"{text} == {level!r}" for level in dead)
 
 
+def _who_died(cohort: Cohort) -> str | None:
+    if cohort.store.has("died"):
+        return "died"
+    status = _named(cohort, "vital_status")
+    return status and _dead_by_status(cohort, status)
+
+
+def flag_beside(cohort: Cohort, text: str, times: Values) -> str | None:
+    """What says who died, if a column of times of death may serve the living too."""
+    is_usable = cohort.store.has("died") or _is_for_the_living_too(times)
+    return _who_died(cohort) if _is_time_of_death(text) and is_usable else None
+
+
+def _is_time_of_death(text: str) -> bool:
+    return text == "years_to_death" or bool(
+        re.search(facts("keys")["death_times"], fold_name(text))
+    )
+
+
+def _refuse_unclear_times(cohort: Cohort, text: str) -> None:
+    values = cohort.evaluate(text)
+    if values.read_dates:
+        return
+    if not re.search("to|until", fold_name(text)):
+        raise StudyError(
+            f"{cohort.name}: {text} does not hold dates, and the risks depend on when people "
+            "died. Write them as 2020-01-31, and leave the cell blank for the living."
+        )
+    if _is_for_the_living_too(values) and not _who_died(cohort):
+        raise StudyError(
+            f"{cohort.name}: nearly everyone has a {text}, which for the living may be the end of "
+            "follow-up. Add a column died, with yes or no."
+        )
+
+
 def usual_death(cohort: Cohort) -> str | None:
     """One that says when comes before one that says only who."""
     if cohort.store.has("years_to_death"):
         return "years_to_death"
     if text := _named(cohort, "death_times"):
-        if not (cohort.evaluate(text).read_dates or re.search("to|until", fold_name(text))):
-            raise StudyError(
-                f"{cohort.name}: {text} does not hold dates, and the risks depend on when people "
-                "died. Write them as 2020-01-31, and leave the cell blank for the living."
-            )
-        return text
-    if cohort.store.has("died"):
-        return "died"
-    status = _named(cohort, "vital_status")
-    return status and _dead_by_status(cohort, status)
+        _refuse_unclear_times(cohort, text)
+    return text or _who_died(cohort)
 
 
 def is_of_death(sources: frozenset[str]) -> bool:

@@ -12,7 +12,7 @@ from prodroma.expressions.durations import in_years
 from prodroma.expressions.values import Seen, Values, pick
 from prodroma.stats.onsets import STAYING, Onsets
 from prodroma.stats.survival import COMPETING
-from prodroma.study.death_columns import is_of_death, since_baseline, usual_death
+from prodroma.study.death_columns import flag_beside, is_of_death, since_baseline, usual_death
 
 # A death counts only this soon after the last contact, or within the longest usual gap between
 # visits. Later ones are of people who had left, and the survivors among those are not known.
@@ -110,11 +110,10 @@ def read_deaths(cohort: Cohort, stated: str | None, outcome: Values) -> Deaths |
         return _at_visits(cohort, text, values, outcome) or flagged
     mend = "divide it into years in death, or name its unit in its header"
     years = in_years(values, text, mend)
-    if stated is None and text == "years_to_death" and not cohort.store.supplied(text):
+    if text == "years_to_death" and cohort.store.has(text) and not cohort.store.supplied(text):
         years = _from_ages(cohort, years)
-    # A column of times may serve the living too, as the end of their follow-up.
-    if stated is None and cohort.store.has("died"):
-        died = cohort.evaluate("died").data
+    if flag := flag_beside(cohort, text, values):
+        died = cohort.evaluate(flag).data
         undated = (died == 1) & np.isnan(years)
         return Deaths(text, values, np.where(died == 0, np.nan, years), undated)
     return Deaths(text, values, years, nobody)

@@ -152,7 +152,7 @@ def _cautions(scores: scoring.Scores, people: Ints, events: int | None) -> list[
 
 def _other_amyloid_rule(model: Model, cohort: Cohort, outcome: Outcome) -> list[str]:
     """Another cut-off on the same measure moves the prevalence, and so the calibration."""
-    if not is_amyloid(outcome):
+    if not (model.amyloid and is_amyloid(outcome)):
         return []
     before = {each.measure: each.cutoff for each in model.amyloid}
     return [
@@ -214,7 +214,7 @@ def validate_model(entrants: Sequence[Entrant], options: Validating) -> Outputs:
             "Only a model of a yes/no outcome can be recalibrated. Fit a new one on this cohort."
         )
     notes, known = list(found.notes), found.values.known
-    notes += _other_amyloid_rule(model, cohort, found) if model.amyloid else []
+    notes += _other_amyloid_rule(model, cohort, found)
     if lacks_death and not found.death:
         notes.append(
             f"This cohort lacks the model's competing event ({model.death}), so the observed risks "
