@@ -1,30 +1,16 @@
 """The patch search, compiled. Volumes are flat; `patches.py` lays them out and checks shapes."""
 
 import numpy as np
-from numpy import float32, int64, uint64
+from numpy import float32, uint64
 
 from prodroma.arrays import Floats, Ints
 from prodroma.compiled import kernel
 from prodroma.compiled.instructions import lowest_set_bit
-from prodroma.mri.step3_segment.lanes import LANES, lanes_below, load, spread, store
+from prodroma.mri.step3_segment.lanes import LANES, keep_sorted, lanes_below, load, spread, store
 
 # Added above and below each fraction of the structural similarity.
 STEADYING = 1e-4
 LEAST_DISTANCE = 1e-4
-
-
-@kernel
-def _keep(distances: Floats, places: Ints, voxel: int, distance: float, place: int) -> None:
-    """Into a voxel's heap, whose first entry is the worst match kept."""
-    at, size = int64(0), distances.shape[1]
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        child += child + 1 < size and distances[voxel, child + 1] > distances[voxel, child]
-        if distances[voxel, child] <= distance:
-            break
-        distances[voxel, at], places[voxel, at] = distances[voxel, child], places[voxel, child]
-        at = child
-    distances[voxel, at], places[voxel, at] = distance, place
 
 
 @kernel
@@ -62,8 +48,9 @@ def search(
     shifts: Ints,
     rule: tuple[float, float],
     bars: Floats,
-    best: tuple[Floats, Ints],
+    best: tuple[Floats, Ints, int],
     tally: tuple[Floats, Floats, np.ndarray, Floats],
+    room: Floats,
 ) -> None:
     """Compare the patch round each chosen voxel with the shifted patches of LANES templates.
 
@@ -72,20 +59,21 @@ def search(
     along one axis at a time, so that neighbours share the work; `runs` lists, plane by plane, the
     voxels that need each of the three sums.
 
-    A match counts if its distance is under the voxel's bar. It then enters the heaps of `best`
-    or, if those have no room at all, is added to `tally` with its weight.
+    A match counts if its distance is under the voxel's bar. It then enters `best`, the sorted
+    distances and places and how many of them to keep; or, if none, is added to `tally` with its
+    weight. `room` is for the sums of a patch's width in planes, and one more.
     """
     radius, row, plane = geometry
     brightness, least_similarity = rule
-    distances, places = best
+    distances, places, matches = best
     bandwidths, totals, labels, worth = tally
     image = templates[0]
     means = templates[1]
     sds = templates[2]
     scales = templates[3]
     width = 2 * radius + 1
-    along_rows = np.zeros((plane, LANES), np.float32)
-    ring = np.zeros((width * plane, LANES), np.float32)
+    along_rows = room[:plane]
+    ring = room[plane:]
     found = np.empty((1, LANES), np.float32)
     share = spread(1 / width**3)
     zero = spread(0)
@@ -142,15 +130,16 @@ def search(
                         lane = lowest_set_bit(hits)
                         hits &= hits - uint64(1)
                         place = (first + lane) * scan.size + at + shift
-                        if not distances.shape[1]:
+                        if not matches:
                             weight = np.exp(-max(found[0, lane], LEAST_DISTANCE) / bandwidths[v])
                             totals[v, 0] += weight
                             totals[v, 1] += weight * worth[first + lane]
                             for part in range(labels.shape[1]):
                                 totals[v, 2 + part] += weight * labels[place, part]
-                        elif found[0, lane] < bars[v]:
-                            _keep(distances, places, int64(v), found[0, lane], place)
-                            bars[v] = float32(distances[v, 0])
+                        else:
+                            keep_sorted(distances, places, v, found[0, lane], place)
+                    if matches:
+                        bars[v] = distances[v, matches - 1]
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from prodroma.arrays import Flags, Floats, Ints
-from prodroma.mri.step3_segment.lanes import LANES
+from prodroma.mri.step3_segment.lanes import LANES, rows_of_lanes
 from prodroma.mri.step3_segment.patch_kernel import LEAST_DISTANCE, describe, search, vote
 
 # A label is stored as the share of a voxel that it fills, out of this.
@@ -31,7 +31,7 @@ class Search:
     window: int
     # Leave out the window's corners.
     rounded: bool = True
-    # How many matches each voxel keeps; None keeps all.
+    # How many matches each voxel keeps, up to LANES; None keeps all.
     matches: int | None = 16
     beta: float = 1.0
     contrast: float | None = None
@@ -96,7 +96,7 @@ class _Comparison:
         self.labels = np.ascontiguousarray(padded).reshape(-1, labels.shape[-1])
         self.voxels = np.flatnonzero(self.chosen)
 
-    def run(self, bars: Floats, best: tuple[Floats, Ints], tally: tuple[Floats, ...]) -> None:
+    def run(self, bars: Floats, best: tuple[Floats, Ints, int], tally: tuple[Floats, ...]) -> None:
         how, shape = self.how, self.scan.shape
         patch, contrast = offsets(how.patch, shape), how.contrast or 0.0
         own = self.scan.ravel()[self.voxels[:, None] + patch]
@@ -106,7 +106,8 @@ class _Comparison:
         reached = np.flatnonzero(ndimage.maximum_filter(self.chosen, 2 * how.window + 1))
         runs, run_starts = _runs(self.chosen, how.patch)
         bandwidths, totals, worth = tally
-        templates = np.empty((4, *shape, LANES), np.float32)
+        templates = rows_of_lanes(4, *shape)
+        room = rows_of_lanes((2 * how.patch + 2) * shape[1] * shape[2])
         for first in range(0, len(self.images), LANES):
             some = np.moveaxis(self.images[first : first + LANES], 0, -1)
             # An empty lane matches nothing.
@@ -126,12 +127,14 @@ class _Comparison:
                 bars,
                 best,
                 (bandwidths, totals, self.labels, worth),
+                room,
             )
 
-    def heaps(self, size: int) -> tuple[Floats, Ints]:
+    def no_matches(self) -> tuple[Floats, Ints]:
         """An empty place points at the first template, and has no weight."""
-        distances = np.full((self.voxels.size, size), np.inf, np.float32)
-        return distances, np.repeat(self.voxels[:, None], size, axis=1)
+        distances, places = (rows_of_lanes(self.voxels.size, kind=k) for k in (np.float32, np.int32))
+        distances[:], places[:] = np.inf, self.voxels[:, None]
+        return distances, places
 
 
 def fuse(
@@ -153,17 +156,18 @@ def fuse(
         return Fusion(np.zeros((0, labels.shape[-1])), np.zeros(0), np.zeros(0))
     compared = _Comparison(scan, images, labels, chosen, how)
     count, size = compared.voxels.size, compared.scan.size
-    distances, places = compared.heaps(how.matches or 1)
+    best, kept = compared.no_matches(), how.matches or 1
     totals = np.zeros((count, 2 + labels.shape[-1]))
-    compared.run(distances[:, 0].copy(), (distances, places), (np.ones(count), totals, worth))
-    unmatched = np.isinf(distances.min(axis=1))
+    compared.run(best[0][:, 0].copy(), (*best, kept), (np.ones(count), totals, worth))
+    distances, places = (each[:, :kept].copy() for each in best)
+    unmatched = np.isinf(distances[:, 0])
     distances[unmatched] = 1
     distances = np.maximum(distances, LEAST_DISTANCE)
-    least = distances.min(axis=1)
+    least = distances[:, 0]
     bandwidths = how.beta * least.astype(np.float64)
     if how.matches is None:
         bars = (least + WEIGHTLESS * bandwidths).astype(np.float32)
-        compared.run(bars, compared.heaps(0), (bandwidths, totals, worth))
+        compared.run(bars, (*best, 0), (bandwidths, totals, worth))
         totals[unmatched, 0] = 1
         grades, votes = totals[:, 1] / totals[:, 0], np.delete(totals, 1, axis=1)
     else:
