@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from prodroma.mri.step3_segment.fluid import from_nearest_pool, tissue_shares
+from prodroma.mri.step3_segment.fluid import from_nearest_pool, tissue_shares, unclear_areas
 
 
 def slab(level, width):
@@ -28,3 +28,17 @@ def test_the_edge_of_clear_fluid_keeps_its_share():
     levels = slab(0, 4)
     levels[7] = 0.45
     assert tissue_shares(from_nearest_pool(levels))[7] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("level", "width", "is_unclear"), [(0.75, 4, True), (0.75, 2, False), (0.9, 6, False)]
+)
+def test_only_a_wide_area_between_fluid_and_grey_matter_is_unclear(level, width, is_unclear):
+    levels = slab(level, width)
+    assert np.array_equal(unclear_areas(levels), (levels < 1) & is_unclear)
+
+
+def test_the_blurred_edge_of_clear_fluid_is_not_unclear():
+    levels = slab(0, 4)
+    levels[5:8] = np.array([0.84, 0.7, 0.45])[:, None, None]
+    assert not unclear_areas(levels).any()

@@ -19,8 +19,9 @@ from prodroma.mri.step1_read.series import Person
 from prodroma.mri.step1_read.sources import find_images
 from prodroma.mri.step2_align.head import prepare_head
 from prodroma.mri.step3_segment.network import Field, Network
+from prodroma.mri.step4_measure.doubts import Scan, doubts
 from prodroma.mri.step4_measure.scan import Measures, check_possible, is_cut_short
-from prodroma.mri.step4_measure.table import Scan, batch_table, doubts
+from prodroma.mri.step4_measure.table import batch_table
 
 from scans import ALONE, dice, reoriented, save, voxels, write_dicom, write_frames
 from support import open_cohort

@@ -127,3 +127,38 @@ def test_freesurfers_copies_of_a_scan_are_not_scans(tmp_path):
     subjects = ("a_1", "a_base", "a_1.long.a_base", "fsaverage")
     touch(tmp_path, *(f"{who}/mri/{file}" for who in subjects for file in ("orig.mgz", "aseg.mgz")))
     assert [scan.files[0].parts[-3] for scan in find_images(tmp_path)] == ["a_1"]
+
+
+@pytest.mark.parametrize(
+    ("form", "table"),
+    [
+        ("{}/001.nii", {"id": ["001"]}),
+        ("{}/001/T1.nii", {"id": ["1"]}),
+        ("{}/001.nii", {"scan": ["001.nii"], "id": ["p1"]}),
+        ("{}/sub-01/anat/sub-01_T1w.nii", None),
+        ("{}/sub-01/ses-1/anat/sub-01_ses-1_T1w.nii", {"participant_id": ["sub-01"]}),
+    ],
+)
+def test_two_sites_that_share_a_number_are_not_one_person(tmp_path, form, table):
+    paths = [form.format(site) for site in ("leeds", "york")]
+    touch(tmp_path, *paths)
+    scans = find_images(tmp_path)
+    with pytest.raises(ProdromaError, match="one person or two"):
+        identify(scans, pd.DataFrame(table) if table else None)
+    for ids in (["a", "b"], ["a", "a"]):
+        who = identify(scans, pd.DataFrame({"scan": paths, "id": ids}))[0]
+        assert [person.id for person in who] == ids
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        ["001/first/T1.nii", "001/again/T1.nii"],
+        ["bl/001.nii", "m12/001.nii"],
+        ["old/sub-001_ses-1_T1w.nii", "new/sub-001_ses-2_T1w.nii"],
+    ],
+)
+def test_a_persons_own_folders_and_visits_are_no_namesakes(tmp_path, paths):
+    touch(tmp_path, *paths)
+    who = identify(find_images(tmp_path), pd.DataFrame({"id": ["001"]}))[0]
+    assert [person.id for person in who] == ["001", "001"]

@@ -15,7 +15,8 @@ from prodroma.mri.step1_read.images import Source
 from prodroma.mri.step1_read.people import identify
 from prodroma.mri.step1_read.sources import find_images
 from prodroma.mri.step4_measure.atrophy import atrophy_rate
-from prodroma.mri.step4_measure.table import Scan, batch_table
+from prodroma.mri.step4_measure.doubts import Scan
+from prodroma.mri.step4_measure.table import batch_table
 
 from support import open_cohort, write
 
@@ -266,3 +267,32 @@ def test_an_age_that_may_be_years_old_is_refused():
     with pytest.raises(ProdromaError, match="age_at_scan"):
         people_of(table, ["p1.nii"])
     assert people_of(table.assign(age_at_scan=62.2), ["p1.nii"])[0].age == 62.2
+
+
+def test_the_layout_of_oasis_2_times_its_scans_by_their_delay(tmp_path):
+    sessions = ["OAS2_9001_MR1", "OAS2_9001_MR2", "OAS2_9002_MR1", "OAS2_9002_MR3"]
+    touch(tmp_path, *(f"{session}/RAW/mpr-1.nii" for session in sessions))
+    table = pd.DataFrame(
+        {
+            "Subject ID": [session[:9] for session in sessions],
+            "MRI ID": sessions,
+            "Group": ["CN", "CN", "Demented", "Demented"],
+            "Visit": [1, 2, 1, 3],
+            "MR Delay": [0, 487, 0, 1461],
+            "M/F": ["M", "M", "F", "F"],
+            "Age": [70, 71, 80, 84],
+        }
+    )
+    who = identify(find_images(tmp_path), table, groups=True)[0]
+    assert [person.years for person in who] == pytest.approx([0, 4 / 3, 0, 4])
+    assert [(p.id, p.sex, p.group) for p in who[1:3]] == [
+        ("OAS2_9001", "male", "cn"),
+        ("OAS2_9002", "female", "dementia"),
+    ]
+
+
+@pytest.mark.parametrize(("date", "is_said"), [("2018-03-01", False), ("2018-06-01", True)])
+def test_a_scan_that_misses_every_visit_is_said_to(date, is_said):
+    scans = pd.DataFrame({"id": "sub-1", "date": [date, "2020-02-01"], "hippocampus": 7000})
+    said = str(open_cohort([clinic("date"), scans]))
+    assert ("1 of its rows have no visit of the other tables within 90 days" in said) == is_said

@@ -209,9 +209,16 @@ def build_timeline(
             dates = np.append(table.clock.to_numpy(float), np.nan)[place]
             refuse_other_visits(timed[number], record.clock.to_numpy(), dates)
         if (loose := (place < 0) & record.clock.notna().to_numpy()).any():
+            before = table
             table, place[loose] = _attach(
                 table, record.loc[loose, ["person", "clock"]], place, number == 0
             )
+            is_apart = (place >= len(before)) & record.person.isin(before.person).to_numpy()
+            if number and not timed[number].layout and is_apart.any():
+                notes.append(
+                    f"{timed[number].table.name}: {is_apart.sum():,} of its rows have no visit of "
+                    "the other tables within 90 days, so they count as visits of their own."
+                )
     unseen = np.flatnonzero(np.bincount(table.person, minlength=len(ids)) == 0)
     if unseen.size:
         alone = pd.DataFrame({"person": unseen, "anchor": True})

@@ -10,8 +10,8 @@ from PIL import Image
 from scipy import ndimage
 
 from prodroma.arrays import Floats
+from prodroma.mri.step4_measure.doubts import Scan
 from prodroma.mri.step4_measure.scan import View
-from prodroma.mri.step4_measure.table import Scan
 from prodroma.notices import NOT_A_DEVICE
 
 COLOURS = {"hippocampus": (255, 194, 10), "entorhinal": (64, 200, 255), "brain": (255, 110, 180)}

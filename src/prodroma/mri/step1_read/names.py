@@ -62,6 +62,14 @@ def named_person(source: Source) -> tuple[str, str | None]:
     return source.person_and_visit or _bids_names(source) or (_bare(telling_name(source)), None)
 
 
+def folders_above(source: Source, person: str) -> Words:
+    """Those above the first step of its path that names the person, or else the last telling one."""
+    steps, wanted = source.place.parts, set(same_id(person))
+    naming = [i for i, step in enumerate(steps) if wanted <= set(words(step))]
+    telling = [i for i, step in enumerate(steps) if words(step)]
+    return steps[: min(naming, default=max(telling, default=0))]
+
+
 def may_be_visit(name: str) -> bool:
     return bool(read_label(name) or session_date(name) or _SURE_VISIT.fullmatch(name))
 

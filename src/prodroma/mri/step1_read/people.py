@@ -20,7 +20,7 @@ from prodroma.cohort.tables.scan_sessions import session_date, session_years
 from prodroma.cohort.tables.table import Table
 from prodroma.errors import CohortError, ScanError
 from prodroma.mri.step1_read.images import Source
-from prodroma.mri.step1_read.names import Words, named_person, telling_name, words
+from prodroma.mri.step1_read.names import Words, folders_above, named_person, telling_name, words
 from prodroma.mri.step1_read.rows import Key, find_key
 from prodroma.mri.step1_read.series import Person, complete, scans_by_person
 from prodroma.mri.step1_read.sessions import (
@@ -47,6 +47,8 @@ class _Stated(NamedTuple):
 
     of_person: dict[str, Any]
     of_scan: Timing
+    # A row that is about this scan alone gives the identifier.
+    is_sure: bool
 
 
 def _first_filled(cells: Cells, rows: Ints) -> str | None:
@@ -157,7 +159,7 @@ def _read(inputs: Inputs, scans: Sequence[Source], groups: bool) -> dict[str, _S
     used = set(own_rows.values())
     refuse_unclear_age(table, [row for row in alone.tolist() if row in used])
     known = _facts(inputs, key.cells.header, groups)
-    found = {}
+    found, sharing = {}, Counter(rows[0] for rows in key.rows.values())
     for scan in listed:
         rows, row = key.rows[scan.name], own_rows[scan.name]
         name = _first_filled(key.cells, rows) or ""
@@ -172,7 +174,8 @@ def _read(inputs: Inputs, scans: Sequence[Source], groups: bool) -> dict[str, _S
         if row is not None and visit_header and visits[row]:
             visit = _first_filled(table.cells(visit_header), np.array([row])) or ""
             of_scan["visit"] = visit.removeprefix("ses-")
-        found[scan.name] = _Stated(of_person, of_scan)
+        is_sure = bool(key.is_of_scans and id_header) and sharing[rows[0]] == 1
+        found[scan.name] = _Stated(of_person, of_scan, is_sure)
     return found
 
 
@@ -183,12 +186,25 @@ def _participants(source: Source) -> Path | None:
 
 def _person(scan: Source, stated: _Stated | None) -> tuple[Person, bool]:
     """With whether the age is that at this scan."""
-    of_person, of_scan = stated or ({}, {})
+    of_person, of_scan, _ = stated or ({}, {}, False)
     if "years" not in of_scan:
         of_scan = of_scan | bids_timing(scan)
     person, visit = named_person(scan)
     fields = {"id": person, "visit": visit} | of_person | of_scan
     return Person.model_validate(fields), "age" in of_scan
+
+
+def _refuse_namesakes(series: list[tuple[Source, Person]]) -> None:
+    """Two sites may each number their people from 1."""
+    first_of_visit: dict[Words, Source] = {}
+    for scan, person in series:
+        first = first_of_visit.setdefault(session_words(person.visit), scan)
+        if folders_above(first, person.id) != folders_above(scan, person.id):
+            raise ScanError(
+                f"{first.place} and {scan.place} both name {person.id}, but from different "
+                "folders, so they could be one person or two. Give a table of people with each "
+                "file's path in a column scan, and its person in a column id."
+            )
 
 
 def identify(
@@ -212,6 +228,8 @@ def identify(
         raise ScanError(_OFFER_OF_OPTIONS.sub(".", message)) from error
     who = [person for person, _ in read]
     for own in scans_by_person(who):
+        guessed = [i for i in own if not (scans[i].name in found and found[scans[i].name].is_sure)]
+        _refuse_namesakes([(scans[i], who[i]) for i in guessed])
         has_own_ages = any(read[i][1] for i in own)
         if has_own_ages:
             for i in own:

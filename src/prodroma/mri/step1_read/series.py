@@ -31,6 +31,13 @@ def scans_by_person(people: Sequence[Person]) -> list[list[int]]:
     return list(found.values())
 
 
+def times_of(series: Sequence[Person]) -> dict[int, float]:
+    """In years, by place in the series. Ages stand in where fewer than two scans have a time."""
+    times = {i: each.years for i, each in enumerate(series) if each.years is not None}
+    ages = {i: each.age for i, each in enumerate(series) if each.age is not None}
+    return times if len(times) > 1 else ages
+
+
 def since_baseline(series: Sequence[Person]) -> list[float | None]:
     """In years. The first date, or year 0, is baseline unless its visit says otherwise."""
     starts = [(s.years or 0, s.visit or "") for s in series if s.date or s.years == 0]

@@ -109,6 +109,9 @@ def _dates(table: Table) -> Floats | None:
 
 
 def _elapsed(table: Table) -> Floats | None:
+    # OASIS-2's days from the first scan.
+    if delay := table.find("mr delay"):
+        return elapsed_years(table.cells(delay), "days")[0]
     # A bare "time" could be in any unit.
     headers = filter(None, map(table.find, filter(unit_in, facts("keys")["clocks"])))
     if not (header := next((h for h in headers if not _is_calendar(table, h)), None)):

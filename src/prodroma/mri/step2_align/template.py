@@ -51,6 +51,12 @@ class Template:
         return deep & (self.image < 0.5 * self.image.max())
 
     @cached_property
+    def folds(self) -> Flags:
+        """Clear of the brain's edge, which a mask moves, and of the ventricles, which grow."""
+        inner = ndimage.binary_erosion(self.brain, iterations=4)
+        return inner & ~ndimage.binary_dilation(self.ventricles, iterations=4)
+
+    @cached_property
     def coarse(self) -> FixedImage:
         image = outlined(Volume(self.image, HEAD.affine).shrunk(4))
         return FixedImage(image, Volume(self.distance, HEAD.affine).shrunk(4).data <= 4)

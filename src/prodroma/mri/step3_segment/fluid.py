@@ -11,6 +11,8 @@ TISSUE_RAMP = (0.3, 0.6)
 CROP_RAMP = (0.15, 0.45)
 # A wide dark area at the first level is pure fluid, at the second murky fluid, at the third tissue.
 CLEAR, MURKY, SOLID = 0.3, 0.55, 0.7
+# A wide area between these levels could be either.
+UNCLEAR = (0.4, 0.85)
 
 
 def tissue_shares(levels: Floats, ramp: tuple[float, float] = TISSUE_RAMP) -> Floats:
@@ -28,6 +30,13 @@ def from_nearest_pool(levels: Floats) -> Floats:
     darkest = ndimage.minimum_filter(ndimage.grey_closing(levels, 3), 5)
     zero = np.interp(darkest, [CLEAR, MURKY, SOLID], [0, MURKY, 0]).astype(np.float32)
     return (levels - zero) / (1 - zero)
+
+
+def unclear_areas(levels: Floats) -> Flags:
+    """Those 3 mm wide, and away from clear fluid, whose edge passes through the same levels."""
+    low, high = UNCLEAR
+    middles = (ndimage.minimum_filter(levels, 5) > low) & (ndimage.maximum_filter(levels, 3) < high)
+    return ndimage.maximum_filter(middles, 3)
 
 
 def crop_tissue_shares(levels: Floats) -> Floats:

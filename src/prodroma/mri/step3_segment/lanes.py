@@ -85,9 +85,7 @@ def lanes_below(typing_context: Any, left: Any, right: Any) -> Any:
 
 
 @primitive
-def keep_sorted(
-    typing_context: Any, keys: Any, tags: Any, row: Any, key: Any, tag: Any
-) -> Any:
+def keep_sorted(typing_context: Any, keys: Any, tags: Any, row: Any, key: Any, tag: Any) -> Any:
     """Into a rising row of float32 `keys`, and int32 `tags`, with no branch. The last drops out."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

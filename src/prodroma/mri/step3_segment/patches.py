@@ -132,7 +132,9 @@ class _Comparison:
 
     def no_matches(self) -> tuple[Floats, Ints]:
         """An empty place points at the first template, and has no weight."""
-        distances, places = (rows_of_lanes(self.voxels.size, kind=k) for k in (np.float32, np.int32))
+        distances, places = (
+            rows_of_lanes(self.voxels.size, kind=k) for k in (np.float32, np.int32)
+        )
         distances[:], places[:] = np.inf, self.voxels[:, None]
         return distances, places
 
@@ -159,11 +161,11 @@ def fuse(
     best, kept = compared.no_matches(), how.matches or 1
     totals = np.zeros((count, 2 + labels.shape[-1]))
     compared.run(best[0][:, 0].copy(), (*best, kept), (np.ones(count), totals, worth))
-    distances, places = (each[:, :kept].copy() for each in best)
+    distances, places = best[0][:, :kept].copy(), best[1][:, :kept].copy()
     unmatched = np.isinf(distances[:, 0])
     distances[unmatched] = 1
     distances = np.maximum(distances, LEAST_DISTANCE)
-    least = distances[:, 0]
+    least = distances[:, 0].copy()
     bandwidths = how.beta * least.astype(np.float64)
     if how.matches is None:
         bars = (least + WEIGHTLESS * bandwidths).astype(np.float32)

@@ -26,6 +26,7 @@ from prodroma.mri.step3_segment.fluid import (
     from_nearest_pool,
     pools,
     tissue_shares,
+    unclear_areas,
 )
 from prodroma.mri.step3_segment.network import Network
 from prodroma.mri.step3_segment.patches import FULL, closest, fuse
@@ -204,6 +205,16 @@ class Region:
         so votes alone would call one hippocampus.
         """
         return crop_tissue_shares(self._levels(image)) if self.is_crop else self._not_fluid(image)
+
+    def unclear_share(self, image: Floats, inside: Flags) -> float:
+        """Of a hippocampus: the part that is too dark for grey matter, and too bright for fluid."""
+        box = self._core_box
+        return float((unclear_areas(self._levels(image)[box]) & inside[box]).sum() / inside.sum())
+
+    @cached_property
+    def surroundings(self) -> Flags:
+        """Beyond the reach of the hippocampus and its horn."""
+        return ~ndimage.binary_dilation(self._beside_core, iterations=3)
 
     def _drained(self, image: Floats) -> Floats:
         """With white matter in place of a wide horn, which would be taken for the hippocampus."""

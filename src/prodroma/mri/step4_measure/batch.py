@@ -17,12 +17,12 @@ from prodroma.mri.step1_read.names import SUFFIX
 from prodroma.mri.step1_read.series import Person
 from prodroma.mri.step3_segment.patches import FULL
 from prodroma.mri.step4_measure import bids
+from prodroma.mri.step4_measure.doubts import Scan, doubts, with_series_compared
 from prodroma.mri.step4_measure.scan import Measures, View, grade_image
-from prodroma.mri.step4_measure.table import Scan, doubts
 from prodroma.workers.pool import Task, Workers
 
 # Raised whenever results change, so that a resumed batch does not mix two methods.
-METHOD = 3
+METHOD = 4
 Draw = Callable[[dict[str, View]], bytes]
 GRADES, QUALITY = "grades.csv", "quality.html"
 
@@ -136,7 +136,7 @@ def grade_scans(
         files |= bids.dataset_files(opened)
         for stem, outcome in zip(stems, outcomes, strict=True):
             files |= bids.scan_files(stem, outcome.files)
-    return shown, files
+    return with_series_compared(shown), files
 
 
 def _member(i: int, library: Library, correlation: float, draw: Draw) -> Scan:

@@ -16,6 +16,7 @@ from prodroma.mri.step2_align.template import HEAD
 from prodroma.mri.step3_segment.brain import extract_brain
 from prodroma.mri.step3_segment.labels import Segmented, Templates, score, segment
 from prodroma.mri.step3_segment.region import Region
+from prodroma.mri.step4_measure.traits import folding, sharpness
 from prodroma.mri.structures import Side, Structure, totals
 from prodroma.mri.volumes import Box, Grid, Volume
 
@@ -37,6 +38,10 @@ class Measures(BaseModel):
     # With the library's mean image round the structures; of a head's two sides, the lower.
     correlation: float = 1.0
     spacing: float
+    # Only of a whole head: the larger of its hippocampi's unclear shares, and what `traits` gives.
+    unclear_share: float = 0.0
+    sharpness: dict[Side, list[float]] = {}
+    folding: str = ""
     # The library's scans of this person, which were left out.
     left_out: list[int] = []
     simulated: bool = False
@@ -113,6 +118,11 @@ def _grade_side(
             raise ScanError(f"no {structure.name.replace('_', ' ')} was found in it")
         if (grade := score(each, preset)) is not None:
             measures.grades[structure.name] = grade
+        if prepared.head and structure.kind == "hippocampus":
+            unclear = region.unclear_share(placed.image, each.shares > preset.level)
+            measures.unclear_share = max(measures.unclear_share, unclear)
+    if prepared.head:
+        measures.sharpness[side] = sharpness(placed.image, region.surroundings)
     graded.maps.setdefault("labels", []).append((prepared.boxes[side], labels))
     if templates.can_grade:
         graded.maps.setdefault("grades", []).append((prepared.boxes[side], grades))
@@ -184,5 +194,7 @@ def grade_image(image: Image, person: str, library: Library) -> Graded:
         _grade_side(graded, side, prepared, library, templates, grid.voxel_volume)
     if prepared.head and not prepared.head.is_scaled:
         check_possible(graded.measures.volumes)
+    if prepared.head and library.template:
+        graded.measures.folding = folding(prepared.head.image, library.template)
     _add_brain(graded, image, prepared, library, own)
     return graded

@@ -1,7 +1,6 @@
-"""A batch's table, and what is doubtful in each scan."""
+"""A batch's table, and the notes beside it."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,64 +8,21 @@ import pandas as pd
 from prodroma.cohort.tables.scan_sessions import is_follow_up
 from prodroma.mri.library.open_sets import are_of_an_open_set
 from prodroma.mri.library.stored import LEAST_IN_GROUP, WORTH, Library, Member, group_sizes
-from prodroma.mri.step1_read.series import Person, scans_by_person, since_baseline
-from prodroma.mri.step3_segment.region import USUAL_CORRELATION
+from prodroma.mri.step1_read.series import Person, scans_by_person, since_baseline, times_of
 from prodroma.mri.step4_measure.atrophy import atrophy_rate
+from prodroma.mri.step4_measure.doubts import Scan
 from prodroma.mri.step4_measure.norms import LEAST_CONTROLS, Observed, standing
 from prodroma.mri.step4_measure.scan import Measures
-from prodroma.mri.structures import KINDS, Kind, totals
+from prodroma.mri.structures import Kind, totals
 from prodroma.phrases import counted
 
 ADJECTIVES: dict[Kind, str] = {"hippocampus": "hippocampal", "entorhinal": "entorhinal"}
 _WHOLE_NUMBERS = "_volume$|_adjusted$|^in_mri|^(hippocampus|entorhinal|icv)$"
 # In mm³: the head size that volumes are adjusted to.
 USUAL_ICV = 1_500_000
-# As shares of the library's median volume for such a head, and of the larger side.
-USUAL_VOLUME = (0.5, 1.6)
-USUAL_SYMMETRY = {"hippocampus": 0.65, "entorhinal": 0.45}
-USUAL_COARSENESS = 1.6
 # In years. A z-score is a predictor, and a cohort's oldest should not lose theirs.
 Z_LEEWAY = 10
 UNCHECKED = "Grading has not been checked on patients."
-
-
-@dataclass(frozen=True, slots=True)
-class Scan:
-    """One line of a batch. `notes` are the reason that it failed, or the doubts about it."""
-
-    name: str
-    person: Person
-    status: Literal["ok", "doubtful", "failed"]
-    notes: list[str]
-    measures: Measures | None = None
-    picture: bytes | None = None
-
-
-def doubts(measures: Measures, library: Library) -> list[str]:
-    found, volumes = [], measures.volumes
-    if measures.is_scaled:
-        found.append(
-            "it is already scaled to MNI space, so it gets no volumes; give the scan as it came "
-            "from the scanner"
-        )
-    if measures.correlation < USUAL_CORRELATION:
-        found.append(f"it is unlike the library's scans (correlation {measures.correlation:.2f})")
-    heads = [member.icv for member in library.members if member.icv]
-    head_size = measures.icv / np.median(heads) if measures.icv and heads else 1
-    for name, volume in () if measures.is_scaled else volumes.items():
-        share = volume / head_size / np.median([m.volumes[name] for m in library.members])
-        if not USUAL_VOLUME[0] <= share <= USUAL_VOLUME[1]:
-            found.append(
-                f"the {name.replace('_', ' ')} is {share:.0%} of the library's usual volume"
-            )
-    for kind in KINDS:
-        both = sorted(volume for name, volume in volumes.items() if name.endswith(kind))
-        if both and both[0] < USUAL_SYMMETRY[kind] * both[-1]:
-            found.append(f"one {kind} volume is {both[0] / both[-1]:.0%} of the other")
-    usual = np.median([member.spacing for member in library.members])
-    if measures.grades and not 1 / USUAL_COARSENESS <= measures.spacing / usual <= USUAL_COARSENESS:
-        found.append(f"its voxels are {measures.spacing:.1f} mm and the library's {usual:.1f} mm")
-    return found
 
 
 def _scores(grades: dict[str, float]) -> dict[str, float]:
@@ -141,12 +97,9 @@ def _add_times(people: list[Person], rows: list[dict[str, Any]], by_date: bool) 
 def _add_rates(scans: list[Scan], rows: list[dict[str, Any]]) -> None:
     """To one person's rows. A rate uses no later scan, so it can predict what follows."""
     people = [scan.person for scan in scans]
-    timed = [i for i, person in enumerate(people) if person.years is not None]
-    times = {i: people[i].years for i in timed}
-    if len(timed) < 2:
-        times = {i: person.age for i, person in enumerate(people) if person.age is not None}
-    years = pd.Series(times, dtype=float)
-    is_rounded = len(timed) < 2 and bool((years % 1 == 0).all())
+    years = pd.Series(times_of(people), dtype=float)
+    is_by_age = sum(person.years is not None for person in people) < 2
+    is_rounded = is_by_age and bool((years % 1 == 0).all())
     for kind, adjective in ADJECTIVES.items():
         sound = [i for i in years.index if scans[i].status == "ok" and kind in rows[i]]
         for i in sound:
