@@ -158,11 +158,18 @@ def simulated_atrophy(work, libraries):
         print(f"Of a 5% loss, {name} finds:", ", ".join(f"{loss:.1f}" for loss in losses))
 
 
+def marked_changes(before, after):
+    """In percent, with a star for a doubtful scan."""
+    changes = 100 * (after["hippocampus"].to_numpy(float) / before.to_numpy(float) - 1)
+    stars = np.where(after["scan_status"] == "ok", "", "*")
+    return ", ".join(f"{change:+.1f}{star}" for change, star in zip(changes, stars, strict=True))
+
+
 def beside_murky_horns(work, libraries):
     """The horn is widened into the white matter, and the hippocampus is left as it is."""
     scans, labels, _ = brains("test")
     print_heading("Volume change, %, beside a horn of", *libraries)
-    for murkiness in (0, 0.25, 0.5):
+    for murkiness in (0, 0.25, 0.5, 0.6, 0.8):
         (folder := work / f"horn-{murkiness}").mkdir(exist_ok=True)
         for scan, drawn in zip(scans[:3], map(voxels, labels), strict=False):
             image, inside = nib.load(scan), np.isin(drawn, (47, 48))
@@ -180,10 +187,49 @@ def beside_murky_horns(work, libraries):
         for name, library in libraries.items():
             before = pd.read_csv(work / name / "grades.csv")["hippocampus"][:3]
             after = prodroma.mri_grade(library, folder, f"{folder}-{name}", **QUIET).table
-            changes.append(
-                ", ".join(f"{c:+.1f}" for c in 100 * (after["hippocampus"] / before - 1))
-            )
+            changes.append(marked_changes(before, after))
         print_row(f"{murkiness:.0%} of the way to grey matter", *changes)
+
+
+def follow_ups(image, drawn):
+    """What a later scan of an unchanged brain may be like; and one of a changed brain."""
+    data, grid = image.get_fdata(dtype="f4"), Volume(image.get_fdata(dtype="f4"), image.affine)
+    grey = np.median(data[data > 0])
+    fluid = np.percentile(data[np.isin(drawn, (51, 52))], 25)
+    changed = {
+        "Noise, 8%": data + np.random.default_rng(0).normal(0, 0.08 * grey, data.shape),
+        "Another contrast (gamma 1.4)": data.clip(0) ** 1.4,
+        "Blur of SD 0.5 mm": ndimage.gaussian_filter(data, 0.5),
+        "Blur of SD 1 mm": ndimage.gaussian_filter(data, 1),
+        "A ghost of 20%": 0.8 * data + 0.2 * np.roll(data, 4, axis=1),
+        "35% truly lost": with_wide_horn(data, np.isin(drawn, (47, 48)), 0.35, fluid)[0],
+    }
+    volumes = {name: grid.holding(each.clip(1) * (data > 0)) for name, each in changed.items()}
+    return volumes | {"Voxels of 2 mm": grid.shrunk(2)}
+
+
+def unlike_follow_ups(work, libraries):
+    scans, labels, _ = brains("test")
+    (folder := work / "follow-ups").mkdir(exist_ok=True)
+    rows = []
+    for person, (scan, drawn) in enumerate(zip(scans[:3], map(voxels, labels), strict=False)):
+        rows += [(scan, person, "First"), (scans[6 + person], person, "Another person")]
+        for number, (kind, volume) in enumerate(follow_ups(nib.load(scan), drawn).items()):
+            file = folder / f"later-{person}-{number}.nii"
+            nib.save(nib.Nifti1Image(volume.data.astype("f4"), volume.affine), file)
+            rows.append((file, person, kind))
+    plan = pd.DataFrame(rows, columns=["scan", "id", "kind"])
+    people = plan[["scan", "id"]].astype(str).assign(years=plan.groupby("id").cumcount())
+    tables = [
+        prodroma.mri_grade(
+            library, list(plan["scan"]), f"{folder}-{name}", people=people, **QUIET
+        ).table.groupby(plan["kind"])
+        for name, library in libraries.items()
+    ]
+    print_heading("Volume change, %, in a later scan (* doubtful)", *libraries)
+    for kind in plan["kind"].unique()[1:]:
+        pairs = ((t.get_group("First")["hippocampus"], t.get_group(kind)) for t in tables)
+        print_row(kind, *(marked_changes(*pair) for pair in pairs))
 
 
 def tracings_agreement():
@@ -235,6 +281,7 @@ def manual(work):
     print("Dice between two manual tracings:", np.round(list(tracings_agreement()), 3))
     simulated_atrophy(work, libraries | {"one": one})
     beside_murky_horns(work, libraries)
+    unlike_follow_ups(work, libraries)
 
 
 def speed(work, libraries=("nine",)):

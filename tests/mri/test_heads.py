@@ -196,6 +196,9 @@ def test_a_library_keeps_its_network_and_an_older_one_its_scale(heads, tmp_path)
         write_file(tmp_path / name, content)
     kept = opened(tmp_path)
     assert library.template.from_fluid and not kept.template.from_fluid
+    hippocampus = next(s for s in kept.index.structures if s.name == "right_hippocampus")
+    assert library.regions["right"].poses(hippocampus)
+    assert not kept.regions["right"].poses(hippocampus)
     found = kept.regions["right"].networks["right_hippocampus"](image, True)
     assert np.array_equal(found, left.networks["left_hippocampus"](image, True))
 

@@ -47,10 +47,6 @@ def _bytes(values: Floats) -> np.ndarray:
     return values.clip(0, FULL).round().astype(np.uint8)
 
 
-def _has_network(structure: Structure) -> bool:
-    return structure.kind == "hippocampus" and structure.side != "crop"
-
-
 @dataclass
 class RegionBuilder:
     """Builds one side; or both as one, the right in mirror image, which doubles the templates.
@@ -186,11 +182,10 @@ class RegionBuilder:
             lesson = partial(self._lesson, region, structure, labelled, most // len(rows))
             errors, examples = zip(*self.workers.on_threads("Learning", lesson, rows), strict=True)
             correctors[structure.name] = correction.train(errors, region.is_crop)
-            if _has_network(structure):
-                # Labels in coarse voxels have less to teach.
-                steps = training.STEPS // 3 if is_coarse(self.members) else training.STEPS
+            # A network that has learnt from coarse voxels adds nothing on a finer scan.
+            if region.poses(structure) and not is_coarse(self.members):
                 with self.workers.phase("Training a network"):
-                    networks[structure.name] = training.train(examples, steps)
+                    networks[structure.name] = training.train(examples, training.STEPS)
         return replace(region, correctors=correctors, networks=networks)
 
     def _lesson(
@@ -201,7 +196,7 @@ class RegionBuilder:
         truth = region.labels[structure.name][row].sum(axis=-1) / FULL
         others = Templates(~self._own(labelled[row])[labelled], np.zeros(len(labelled)))
         pose = None
-        if _has_network(structure):
+        if region.poses(structure):
             pose = find_pose(image, region, structure, others, self.preset)
             image, truth = in_pose(image, pose), shares_in_pose(truth, pose)
         found = votes(image, region, structure, others, self.preset)

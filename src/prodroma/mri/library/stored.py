@@ -56,7 +56,8 @@ class Index(BaseModel):
     """Nothing here tells of a person. `checksum` covers the other files."""
 
     # From 2 on, sides with the same structures share the left one's arrays.
-    # From 3 on, a head's brightness is measured from its ventricles', and it may have a network.
+    # From 3 on, a head's brightness is measured from its ventricles', and its hippocampus is
+    # posed before it is corrected, and may have a network.
     format: Literal[1, 2, 3] = 1
     preset: Name
     structures: list[Structure]
@@ -200,6 +201,7 @@ def _assemble(index: Index, members: list[Member], arrays: dict[str, np.ndarray]
             is_crop=side == "crop",
             correctors={n: correction.Corrector(each) for n, each in layers.items() if each},
             networks={n: _network(n, arrays, shape[1:]) for n in labels if f"{n}-prior" in arrays},
+            has_poses=index.format > 2,
         )
         regions |= by_side(region, sides)
     heads = None

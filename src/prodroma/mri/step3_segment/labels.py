@@ -150,11 +150,11 @@ def segment(
 ) -> Segmented:
     """The votes, corrected and cleared of fluid; and the grades.
 
-    A structure with a network is segmented in a pose of its own. `voted`, if known, is in `pose`.
+    `voted`, if known, is in `pose`.
     """
     # Grades are from the image as it is, since darker grey matter may be disease.
     even = region.with_usual_contrast(image) if preset.refined else image
-    if pose is None and structure.name in region.networks:
+    if pose is None and structure.name in region.correctors and region.poses(structure):
         pose = find_pose(even, region, structure, templates, preset)
     if pose is not None:
         even = in_pose(even, pose)

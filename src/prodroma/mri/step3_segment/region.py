@@ -31,7 +31,7 @@ from prodroma.mri.step3_segment.fluid import (
 from prodroma.mri.step3_segment.network import Network
 from prodroma.mri.step3_segment.patches import FULL, closest, fuse
 from prodroma.mri.step3_segment.presets import LOCATING, Preset
-from prodroma.mri.structures import Side
+from prodroma.mri.structures import Side, Structure
 from prodroma.mri.volumes import Box, Grid, Volume, shrink
 
 PITCHES = (0, -12, 12, -24, 24)
@@ -81,6 +81,8 @@ class Region:
     correctors: dict[str, Corrector] = field(default_factory=dict)
     networks: dict[str, Network] = field(default_factory=dict)
     own: slice = field(default_factory=lambda: slice(None))
+    # False in a library of format 1 or 2, whose corrector learnt without poses.
+    has_poses: bool = True
 
     @property
     def grid(self) -> Grid:
@@ -163,6 +165,10 @@ class Region:
     def view(self, lobe: Volume, matrix: Floats, interpolation: int = CUBIC) -> Floats:
         """The lobe on this grid and scale."""
         return normalised(lobe.moved(matrix).on(self.grid, interpolation, True), self._around)
+
+    def poses(self, structure: Structure) -> bool:
+        """Whether it is learnt and corrected in a pose of its own."""
+        return self.has_poses and structure.kind == "hippocampus" and not self.is_crop
 
     def pose_of(self, shares: Floats) -> Floats:
         """The matrix, in voxels, that fits a hippocampus to the library's mean one."""
