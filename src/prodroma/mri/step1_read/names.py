@@ -63,7 +63,7 @@ def named_person(source: Source) -> tuple[str, str | None]:
 
 
 def folders_above(source: Source, person: str) -> Words:
-    """Those above the first step of its path that names the person, or else the last telling one."""
+    """Those above the first step of its path to name the person, or else the last telling one."""
     steps, wanted = source.place.parts, set(same_id(person))
     naming = [i for i, step in enumerate(steps) if wanted <= set(words(step))]
     telling = [i for i, step in enumerate(steps) if words(step)]

@@ -1,0 +1,185 @@
+"""Whole brains with manual labels, as they are and altered. `mri.py manual` runs it."""
+
+import time
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from mri_sets import QUIET, brains, dice, ixi_library, voxels
+from scipy import ndimage
+
+import prodroma
+from prodroma.mri.simulator import with_wide_horn
+from prodroma.mri.step2_align.registration import blurred
+from prodroma.mri.step3_segment.region import shape_target
+from prodroma.mri.volumes import Volume, shift
+
+from timing import print_heading, print_row
+
+
+def hippocampal_dice(found, truth):
+    return np.mean([dice(found == value, truth == value) for value in (47, 48)])
+
+
+def shrunk(data, labels, loss):
+    """Each hippocampus is drawn toward its centre, and with it all that lies within 4 mm."""
+    at = np.indices(data.shape, np.float32)
+    for value in (47, 48):
+        inside = labels == value
+        reach = ndimage.gaussian_filter(ndimage.binary_dilation(inside, iterations=6) * 1.0, 2)
+        for axis, centre in enumerate(ndimage.center_of_mass(inside)):
+            at[axis] += reach * (at[axis] - centre) * ((1 - loss) ** (-1 / 3) - 1)
+    return ndimage.map_coordinates(data, at, order=3).clip(0) * (data > 0)
+
+
+def simulated_atrophy(work, libraries):
+    """In the scans of three people who are in no library."""
+    scans, labels, _ = brains("test")
+    folder, left = work / "atrophic", {}
+    folder.mkdir(exist_ok=True)
+    for scan, drawn in zip(scans[:3], map(voxels, labels), strict=False):
+        image = nib.load(scan)
+        data = image.get_fdata(dtype="f4")
+        fluid = np.percentile(data[np.isin(drawn, (51, 52))], 25)
+        changed, left[scan.name] = with_wide_horn(data, np.isin(drawn, (47, 48)), 0.35, fluid)
+        nib.save(nib.Nifti1Image(changed.astype("f4"), image.affine), folder / scan.name)
+        smaller = nib.Nifti1Image(shrunk(data, drawn, 0.05), image.affine)
+        nib.save(smaller, work / f"smaller-{scan.name}")
+    print_heading("35% lost, with a wide horn: library", "Dice", "Volume over the true one")
+    for name, library in libraries.items():
+        prodroma.mri_grade(library, folder, output := work / f"atrophic-{name}", **QUIET)
+        found = {scan: np.isin(voxels(output / "labels" / scan), (47, 48)) for scan in left}
+        pairs = [(dice(found[s], left[s]), found[s].sum() / left[s].sum()) for s in left]
+        print_row(name, *(f"{mean:.3f}" for mean in np.mean(pairs, axis=0)))
+    for name in ("manual", "IXI"):
+        before = pd.read_csv(work / name / "grades.csv")["hippocampus"][:3]
+        smaller = sorted(work.glob("smaller-1*"))
+        after = prodroma.mri_grade(libraries[name], smaller, work / f"smaller-{name}", **QUIET)
+        losses = 100 - 100 * after.table["hippocampus"] / before
+        print(f"Of a 5% loss, {name} finds:", ", ".join(f"{loss:.1f}" for loss in losses))
+
+
+def marked_changes(before, after):
+    """In percent, with a star for a doubtful scan."""
+    changes = 100 * (after["hippocampus"].to_numpy(float) / before.to_numpy(float) - 1)
+    stars = np.where(after["scan_status"] == "ok", "", "*")
+    return ", ".join(f"{change:+.1f}{star}" for change, star in zip(changes, stars, strict=True))
+
+
+def beside_murky_horns(work, libraries):
+    """The horn is widened into the white matter, and the hippocampus is left as it is."""
+    scans, labels, _ = brains("test")
+    print_heading("Volume change, %, beside a horn of", *libraries)
+    for murkiness in (0, 0.25, 0.5, 0.6, 0.8):
+        (folder := work / f"horn-{murkiness}").mkdir(exist_ok=True)
+        for scan, drawn in zip(scans[:3], map(voxels, labels), strict=False):
+            image, inside = nib.load(scan), np.isin(drawn, (47, 48))
+            data = image.get_fdata(dtype="f4")
+            clear = np.median(data[ndimage.binary_erosion(np.isin(drawn, (51, 52)))])
+            grey = np.median(data[inside])
+            horn = ndimage.binary_dilation(np.isin(drawn, (49, 50)), iterations=5)
+            horn &= ndimage.binary_dilation(inside, iterations=6) & ~inside & (drawn > 0)
+            share = ndimage.gaussian_filter(horn.astype("f4"), 0.5)
+            level = clear + murkiness * (grey - clear)
+            fluid = np.random.default_rng(0).normal(level, 0.05 * grey, data.shape).clip(1)
+            painted = (data + share * (fluid - data)).astype("f4")
+            nib.save(nib.Nifti1Image(painted, image.affine), folder / scan.name)
+        changes = []
+        for name, library in libraries.items():
+            before = pd.read_csv(work / name / "grades.csv")["hippocampus"][:3]
+            after = prodroma.mri_grade(library, folder, f"{folder}-{name}", **QUIET).table
+            changes.append(marked_changes(before, after))
+        print_row(f"{murkiness:.0%} of the way to grey matter", *changes)
+
+
+def follow_ups(image, drawn):
+    """What a later scan of an unchanged brain may be like; and one of a changed brain."""
+    data, grid = image.get_fdata(dtype="f4"), Volume(image.get_fdata(dtype="f4"), image.affine)
+    grey = np.median(data[data > 0])
+    fluid = np.percentile(data[np.isin(drawn, (51, 52))], 25)
+    changed = {
+        "Noise, 8%": data + np.random.default_rng(0).normal(0, 0.08 * grey, data.shape),
+        "Another contrast (gamma 1.4)": data.clip(0) ** 1.4,
+        "Blur of SD 0.5 mm": ndimage.gaussian_filter(data, 0.5),
+        "Blur of SD 1 mm": ndimage.gaussian_filter(data, 1),
+        "A ghost of 20%": 0.8 * data + 0.2 * np.roll(data, 4, axis=1),
+        "35% truly lost": with_wide_horn(data, np.isin(drawn, (47, 48)), 0.35, fluid)[0],
+    }
+    volumes = {name: grid.holding(each.clip(1) * (data > 0)) for name, each in changed.items()}
+    return volumes | {"Voxels of 2 mm": grid.shrunk(2)}
+
+
+def unlike_follow_ups(work, libraries):
+    scans, labels, _ = brains("test")
+    (folder := work / "follow-ups").mkdir(exist_ok=True)
+    rows = []
+    for person, (scan, drawn) in enumerate(zip(scans[:3], map(voxels, labels), strict=False)):
+        rows += [(scan, person, "First"), (scans[6 + person], person, "Another person")]
+        for number, (kind, volume) in enumerate(follow_ups(nib.load(scan), drawn).items()):
+            file = folder / f"later-{person}-{number}.nii"
+            nib.save(nib.Nifti1Image(volume.data.astype("f4"), volume.affine), file)
+            rows.append((file, person, kind))
+    plan = pd.DataFrame(rows, columns=["scan", "id", "kind"])
+    people = plan[["scan", "id"]].astype(str).assign(years=plan.groupby("id").cumcount())
+    tables = [
+        prodroma.mri_grade(
+            library, list(plan["scan"]), f"{folder}-{name}", people=people, **QUIET
+        ).table.groupby(plan["kind"])
+        for name, library in libraries.items()
+    ]
+    print_heading("Volume change, %, in a later scan (* doubtful)", *libraries)
+    for kind in plan["kind"].unique()[1:]:
+        pairs = ((t.get_group("First")["hippocampus"], t.get_group(kind)) for t in tables)
+        print_row(kind, *(marked_changes(*pair) for pair in pairs))
+
+
+def tracings_agreement():
+    """Dice of the manual labels of one person's two scans, aligned by those labels."""
+    _, labels, people = brains("test")
+    for pair in people.reset_index().groupby("id").indices.values():
+        if len(pair) == 2:
+            images, dices = [nib.load(labels[i]) for i in pair], []
+            for value in (47, 48):
+                first, second = (
+                    Volume((np.asarray(each.dataobj) == value).astype("f4"), each.affine).trimmed(8)
+                    for each in images
+                )
+                start = shift(first.points().mean(axis=0) - second.points().mean(axis=0))
+                fit = shape_target(first).rigid(blurred(second, 1), [start], 3000, 0.5)
+                dices.append(dice(first.data > 0, second.moved(fit.matrix).on(first.grid) > 0.5))
+            yield np.mean(dices)
+
+
+def manual(work):
+    scans, labels, _ = brains("train")
+    libraries = {"manual": work / "manual-library", "IXI": ixi_library(work)}
+    if not libraries["manual"].exists():
+        prodroma.mri_library(scans, labels, libraries["manual"], **QUIET)
+    one = prodroma.mri_library(scans[0], labels[0], work / "one-library", **QUIET)
+    scans, labels, people = brains("test")
+    # The repeat scans were days apart. Called a year apart, their rate is their difference.
+    people["years"] = people["visit"] - 1
+    print_heading("Library", "Not ok", "Dice", "Lowest", "Bias, %", "Repeat rates", "Their SE")
+    for name, library in libraries.items():
+        started = time.process_time()
+        table = prodroma.mri_grade(library, scans, work / name, people=people, **QUIET).table
+        print(f"CPU s a scan: {(time.process_time() - started) / len(scans):.2f}")
+        found = [voxels(work / name / "labels" / scan.name) for scan in scans]
+        truths = list(map(voxels, labels))
+        dices = list(map(hippocampal_dice, found, truths))
+        ratio = table["hippocampus"] / [np.isin(truth, (47, 48)).sum() for truth in truths]
+        print_row(
+            name,
+            str((table["scan_status"] != "ok").sum()),
+            *(f"{value:.4f}" for value in (np.mean(dices), min(dices))),
+            f"{100 * (ratio.mean() - 1):+.1f}",
+            str(table["hippocampal_atrophy"].dropna().values),
+            str(table["hippocampal_atrophy_se"].max()),
+        )
+        print("Entorhinal repeat rates:", table["entorhinal_atrophy"].dropna().values)
+        print("Dice of each:", np.round(dices, 3))
+        print(table.filter(regex="^age$|_centile$").dropna())
+    print("Dice between two manual tracings:", np.round(list(tracings_agreement()), 3))
+    simulated_atrophy(work, libraries | {"one": one})
+    beside_murky_horns(work, libraries)
+    unlike_follow_ups(work, libraries)
