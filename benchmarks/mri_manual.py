@@ -1,17 +1,23 @@
 """Whole brains with manual labels, as they are and altered. `mri.py manual` runs it."""
 
 import time
+from itertools import combinations
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from mri_sets import QUIET, brains, dice, ixi_library, voxels
+from mri_sets import IXI, MICCAI, QUIET, brains, dice, ixi_library, voxels
 from scipy import ndimage
 
 import prodroma
 from prodroma.mri.simulator import with_wide_horn
+from prodroma.mri.step1_read.images import read_image
+from prodroma.mri.step1_read.sources import find_images
+from prodroma.mri.step2_align.head import prepare_head
 from prodroma.mri.step2_align.registration import blurred
+from prodroma.mri.step2_align.template import standard_template
 from prodroma.mri.step3_segment.region import shape_target
+from prodroma.mri.step4_measure.traits import folding, folding_agreement
 from prodroma.mri.volumes import Volume, shift
 
 from timing import print_heading, print_row
@@ -62,8 +68,8 @@ def simulated_atrophy(work, libraries):
 def marked_changes(before, after):
     """In percent, with a star for a doubtful scan."""
     changes = 100 * (after["hippocampus"].to_numpy(float) / before.to_numpy(float) - 1)
-    stars = np.where(after["scan_status"] == "ok", "", "*")
-    return ", ".join(f"{change:+.1f}{star}" for change, star in zip(changes, stars, strict=True))
+    forms = after["scan_status"].map({"ok": "{:+.1f}", "doubtful": "{:+.1f}*", "failed": "failed"})
+    return ", ".join(map(str.format, forms, changes))
 
 
 def beside_murky_horns(work, libraries):
@@ -133,6 +139,22 @@ def unlike_follow_ups(work, libraries):
         print_row(kind, *(marked_changes(*pair) for pair in pairs))
 
 
+def foldings():
+    """Of every two people, and of one person's two scans."""
+    template, people = standard_template(), pd.read_csv(MICCAI / "people.csv")
+    owners = {MICCAI / "t1" / row.scan: row.id for row in people.itertuples()}
+    owners |= {scan: scan.name for scan in sorted((IXI / "t1").iterdir())}
+    found = {
+        scan: folding(prepare_head(read_image(find_images(scan)[0]), template).image, template)
+        for scan in owners
+    }
+    pairs = pd.DataFrame(
+        {"is_one": owners[a] == owners[b], "agreement": folding_agreement(found[a], found[b])}
+        for a, b in combinations(owners, 2)
+    )
+    print(pairs.groupby("is_one")["agreement"].agg(["size", "min", "max"]))
+
+
 def tracings_agreement():
     """Dice of the manual labels of one person's two scans, aligned by those labels."""
     _, labels, people = brains("test")
@@ -183,3 +205,4 @@ def manual(work):
     simulated_atrophy(work, libraries | {"one": one})
     beside_murky_horns(work, libraries)
     unlike_follow_ups(work, libraries)
+    foldings()

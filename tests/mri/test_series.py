@@ -66,6 +66,17 @@ def test_scans_are_compared_with_the_first_sound_one(series, wanted):
     assert statuses(*series) == wanted
 
 
+@pytest.mark.parametrize(
+    ("brains", "wanted"), [("aa", "oo"), ("ab", "ff"), ("baa", "foo"), ("aabb", "ffff")]
+)
+def test_a_scan_fails_unless_most_of_the_persons_show_its_brain(brains, wanted):
+    foldings, sharp = {"a": "0f", "b": "33"}, {"left": [0.5] * 3}
+    measured = (Measures(spacing=1, folding=foldings[each], sharpness=sharp) for each in brains)
+    scans = with_series_compared([Scan("s", Person(id="a"), "ok", [], each) for each in measured])
+    assert "".join(scan.status[0] for scan in scans) == wanted
+    assert all((scan.measures is None) == (scan.status == "failed") for scan in scans)
+
+
 @pytest.mark.xdist_group("heads")
 def test_a_blurred_follow_up_gives_no_rate(heads, tmp_path):
     image = nib.load(heads / "new" / "images" / "sim101.nii.gz")

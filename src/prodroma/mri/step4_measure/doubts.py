@@ -1,4 +1,4 @@
-"""What is doubtful in a scan: by itself, and beside its person's first."""
+"""What is doubtful in a scan: by itself, and beside its person's others."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -68,50 +68,66 @@ def doubts(measures: Measures, library: Library) -> list[str]:
     return found
 
 
-def _sharpness(measures: Measures) -> Floats:
-    return np.mean(list(measures.sharpness.values()), axis=0)
-
-
-def _difference(measures: Measures, first: Measures, name: str) -> str | None:
-    if folding_agreement(measures.folding, first.folding) < LEAST_AGREEMENT:
-        return (
-            f"its brain is folded differently from that of {name}, so one of the two is probably "
-            "another person's; check their identifiers"
-        )
-    gap = max(_sharpness(measures) - _sharpness(first), key=abs)
-    if abs(gap) > SHARPNESS_SLACK:
-        return (
-            f"it is {'sharper' if gap > 0 else 'blurrier'} than {name}, as movement or another "
-            "protocol makes it, and that would pass for a change in volume"
-        )
-    return None
-
-
-def _differences(series: list[Scan]) -> dict[int, str]:
-    """By place in one person's scans. Later visits never put an earlier one in doubt."""
-    heads = {
+def _sound_heads(series: list[Scan]) -> dict[int, Measures]:
+    """By place in one person's scans."""
+    return {
         i: scan.measures
         for i, scan in enumerate(series)
         if scan.status == "ok" and scan.measures and scan.measures.folding
     }
-    if len(heads) < 2:
-        return {}
+
+
+def _with_strangers_failed(series: list[Scan]) -> list[Scan]:
+    """A scan stands only if most of the person's show its brain. Of two, either may be wrong."""
+    heads, checked = _sound_heads(series), list(series)
+    for i, own in heads.items():
+        others = [
+            j for j in heads if folding_agreement(own.folding, heads[j].folding) < LEAST_AGREEMENT
+        ]
+        if 2 * len(others) >= len(heads):
+            reason = (
+                f"its gyri are not those of {series[others[0]].name}, which is given as the same "
+                "person's. Correct the identifier of one, or its left and right, or leave it out"
+            )
+            checked[i] = replace(series[i], status="failed", notes=[reason], measures=None)
+    return checked
+
+
+def _first(series: list[Scan], sharpness: dict[int, Floats]) -> int:
+    """Of those whose sharpness is given. One that was redone at once may give way."""
     times = times_of([scan.person for scan in series])
-    timed = {i: times[i] for i in heads if i in times}
-    earliest = [i for i in timed if timed[i] - min(timed.values()) <= SAME_VISIT] or [min(heads)]
-    # A first scan that was redone at once gives way, if it is much the blurrier.
-    first = min(earliest, key=lambda i: timed.get(i, 0))
-    sharpest = max(earliest, key=lambda i: _sharpness(heads[i]).sum())
-    if (_sharpness(heads[sharpest]) - _sharpness(heads[first])).max() > SHARPNESS_SLACK:
-        first = sharpest
-    found = {i: _difference(each, heads[first], series[first].name) for i, each in heads.items()}
-    return {i: note for i, note in found.items() if note}
+    timed = sorted(sharpness.keys() & times, key=lambda i: (times[i], i))
+    if not timed:
+        return min(sharpness)
+    first = timed[0]
+    at_once = [i for i in timed if times[i] - times[first] <= SAME_VISIT]
+    sharpest = max(at_once, key=lambda i: sharpness[i].sum())
+    is_much_sharper = (sharpness[sharpest] - sharpness[first]).max() > SHARPNESS_SLACK
+    return sharpest if is_much_sharper else first
+
+
+def _with_sharpness_compared(series: list[Scan]) -> list[Scan]:
+    """With the first scan's, so that a later protocol never puts a baseline in doubt."""
+    heads, checked = _sound_heads(series), list(series)
+    if len(heads) < 2:
+        return series
+    sharpness = {i: np.mean(list(each.sharpness.values()), axis=0) for i, each in heads.items()}
+    first = _first(series, sharpness)
+    for i in heads:
+        gap = max(sharpness[i] - sharpness[first], key=abs)
+        if abs(gap) > SHARPNESS_SLACK:
+            note = (
+                f"it is {'sharper' if gap > 0 else 'blurrier'} than {series[first].name}, as "
+                "movement or another protocol makes it, and that would pass for a change in volume"
+            )
+            checked[i] = replace(series[i], status="doubtful", notes=[note])
+    return checked
 
 
 def with_series_compared(scans: list[Scan]) -> list[Scan]:
-    """A scan that cannot be compared with its person's first sound one becomes doubtful."""
     compared = list(scans)
     for own in scans_by_person([scan.person for scan in scans]):
-        for i, note in _differences([scans[i] for i in own]).items():
-            compared[own[i]] = replace(scans[own[i]], status="doubtful", notes=[note])
+        series = _with_sharpness_compared(_with_strangers_failed([scans[i] for i in own]))
+        for i, scan in zip(own, series, strict=True):
+            compared[i] = scan
     return compared
