@@ -38,6 +38,13 @@ def shrunk(data, labels, loss):
     return ndimage.map_coordinates(data, at, order=3).clip(0) * (data > 0)
 
 
+def at_2_mm(scan, work):
+    image, file = nib.load(scan), work / f"coarse-{scan.name}"
+    volume = Volume(image.get_fdata(dtype="f4"), image.affine).shrunk(2)
+    nib.save(nib.Nifti1Image(volume.data, volume.affine), file)
+    return file
+
+
 def simulated_atrophy(work, libraries):
     """In the scans of three people who are in no library."""
     scans, labels, _ = brains("test")
@@ -63,6 +70,10 @@ def simulated_atrophy(work, libraries):
         after = prodroma.mri_grade(libraries[name], smaller, work / f"smaller-{name}", **QUIET)
         losses = 100 - 100 * after.table["hippocampus"] / before
         print(f"Of a 5% loss, {name} finds:", ", ".join(f"{loss:.1f}" for loss in losses))
+        coarse = [at_2_mm(scan, work) for scan in (*scans[:3], *smaller)]
+        table = prodroma.mri_grade(libraries[name], coarse, work / f"coarse-{name}", **QUIET).table
+        before, after = table["hippocampus"].to_numpy(float).reshape(2, 3)
+        print("At 2 mm:", np.round(100 - 100 * after / before, 1))
 
 
 def marked_changes(before, after):
@@ -98,6 +109,17 @@ def beside_murky_horns(work, libraries):
         print_row(f"{murkiness:.0%} of the way to grey matter", *changes)
 
 
+def moved(data, distance, share):
+    """A `share` of the planes of k-space are of the head shifted, with this SD in voxels."""
+    rng, frequencies = np.random.default_rng(0), np.ix_(*map(np.fft.fftfreq, data.shape))
+    planes = data.shape[1]
+    shifts = rng.normal(0, distance, (planes, 3)) * (rng.random((planes, 1)) < share)
+    shifts = np.repeat(shifts, 4, axis=0)[:planes]
+    shifts[:3] = shifts[-3:] = 0
+    phases = sum(each * shifts[:, axis, None] for axis, each in enumerate(frequencies))
+    return np.abs(np.fft.ifftn(np.fft.fftn(data) * np.exp(2j * np.pi * phases)))
+
+
 def follow_ups(image, drawn):
     """What a later scan of an unchanged brain may be like; and one of a changed brain."""
     data, grid = image.get_fdata(dtype="f4"), Volume(image.get_fdata(dtype="f4"), image.affine)
@@ -109,6 +131,9 @@ def follow_ups(image, drawn):
         "Blur of SD 0.5 mm": ndimage.gaussian_filter(data, 0.5),
         "Blur of SD 1 mm": ndimage.gaussian_filter(data, 1),
         "A ghost of 20%": 0.8 * data + 0.2 * np.roll(data, 4, axis=1),
+        "Movement of 1 mm": moved(data, 1, 0.3),
+        "Movement of 1.5 mm": moved(data, 1.5, 0.5),
+        "Movement of 2.5 mm": moved(data, 2.5, 0.6),
         "35% truly lost": with_wide_horn(data, np.isin(drawn, (47, 48)), 0.35, fluid)[0],
     }
     volumes = {name: grid.holding(each.clip(1) * (data > 0)) for name, each in changed.items()}

@@ -66,3 +66,23 @@ def test_a_scan_that_was_failed_by_eye_is_not_used():
     assert list(np.isnan(at_baseline(FLAT, SCANS, scan_status=["ok", "Failed"]))) == [False, True]
     with pytest.raises(ProdromaError, match="'exclude' is no status"):
         at_baseline(FLAT, SCANS, scan_status=["ok", "exclude"])
+
+
+@pytest.mark.parametrize("stated", [{}, {"at_baseline": "DataFrame 1"}])
+def test_saying_that_the_cohort_is_at_baseline_does_not_put_later_scans_there(stated):
+    tables = [
+        FLAT.assign(age=70),
+        pd.DataFrame({"id": FLAT["id"], **SCANS, "age": 72, "date": DATES[1]}),
+    ]
+    with pytest.raises(ProdromaError, match='at_baseline = "DataFrame 2"'):
+        open_cohort(tables, **stated)
+    assert len(open_cohort(tables, at_baseline="DataFrame 2").evaluate("hippocampus").data) == 2
+
+
+def test_a_first_scan_that_is_only_taken_for_baseline_is_said_to_be():
+    scans, said = (
+        pd.DataFrame({"id": FLAT["id"], **SCANS, "date": DATES}),
+        "first row is taken as baseline",
+    )
+    assert said in str(open_cohort([FLAT, scans]))
+    assert said not in str(open_cohort([FLAT.assign(baseline_date="2018-01-15"), scans]))

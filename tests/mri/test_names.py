@@ -162,3 +162,34 @@ def test_a_persons_own_folders_and_visits_are_no_namesakes(tmp_path, paths):
     touch(tmp_path, *paths)
     who = identify(find_images(tmp_path), pd.DataFrame({"id": ["001"]}))[0]
     assert [person.id for person in who] == ["001", "001"]
+
+
+@pytest.mark.parametrize(
+    ("paths", "ids"),
+    [
+        (["p1_20200115.nii", "p1_20210115.nii", "p2_20200215.nii"], "p1 p1 p2"),
+        (["p1_bl_T1.nii", "p1_m12_T1.nii"], "p1 p1"),
+        (["p1/2020-01-15/T1.nii", "p1/2021-01-15/T1.nii"], "p1 p1"),
+        (["p1/bl/T1.nii", "p2/bl/T1.nii", "p2/bl/T1_repeat.nii"], "p1 p2 p2"),
+        (["scan_20200115.nii", "scan_20200116.nii"], "scan_20200115 scan_20200116"),
+        (["set1/2020-01-15/T1.nii", "set1/2020-01-22/T1.nii"], "2020-01-15 2020-01-22"),
+    ],
+)
+def test_a_visit_is_no_part_of_the_identifier(tmp_path, paths, ids):
+    touch(tmp_path, *paths)
+    assert [person.id for person in identify(find_images(tmp_path), None)[0]] == ids.split()
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [["107/t1_2.nii", "108/t1_1.nii", "109/t1_3.nii"], ["107/scan_2.nii", "108/scan_1.nii"]],
+)
+def test_a_series_number_does_not_give_an_unlisted_scan_to_another(paths):
+    with pytest.raises(ProdromaError, match="could be of 1 or of 108"):
+        identify(named(*paths), pd.DataFrame({"id": [1, 107, 109]}))
+
+
+def test_a_site_is_no_person(tmp_path):
+    touch(tmp_path, "leeds/001.nii", "york/001.nii")
+    with pytest.raises(ProdromaError, match="one person or two"):
+        identify(find_images(tmp_path), pd.DataFrame({"site": ["leeds", "york"], "id": "001"}))

@@ -11,7 +11,7 @@ from prodroma.mri.step1_read.series import Person
 from prodroma.mri.step2_align.template import HEAD, standard_template
 from prodroma.mri.step4_measure.doubts import Scan, with_series_compared
 from prodroma.mri.step4_measure.scan import Measures
-from prodroma.mri.step4_measure.traits import folding, folding_agreement, sharpness
+from prodroma.mri.step4_measure.traits import folding, folding_agreement, mottling, sharpness
 
 from scans import ALONE, save
 
@@ -36,6 +36,18 @@ def test_foldings_that_share_only_the_template_agree_by_chance():
     assert folding_agreement(first, again) > 0.85
 
 
+def test_mottling_is_the_slope_in_white_matter_over_that_at_edges():
+    x = np.indices((60, 12, 12))[0].astype(float)
+    white, around = (x > 5) & (x < 20), (x > 35) & (x < 55)
+    image = np.where(x < 30, 2 * x, 60 + 10 * (x - 30))
+    assert mottling(image, white, around) == pytest.approx(0.2)
+
+
+def measured(volume, **changed):
+    usual = {"folding": "0f", "sharpness": {"left": [0.5] * 3}, "mottling": {"left": 0.1}}
+    return Measures(spacing=1, volumes={"left_hippocampus": volume}, **usual | changed)
+
+
 def statuses(*series):
     """Each scan is its years, its sharpness and, if it has one, a doubt of its own."""
     scans = [
@@ -44,7 +56,7 @@ def statuses(*series):
             Person(id="a", years=years),
             "doubtful" if notes else "ok",
             notes,
-            Measures(spacing=1, folding="ab", sharpness={"left": [0.5, sharp, 0.5]}),
+            measured(k, sharpness={"left": [0.5, sharp, 0.5]}),
         )
         for k, (years, sharp, *notes) in enumerate(series)
     ]
@@ -70,9 +82,8 @@ def test_scans_are_compared_with_the_first_sound_one(series, wanted):
     ("brains", "wanted"), [("aa", "oo"), ("ab", "ff"), ("baa", "foo"), ("aabb", "ffff")]
 )
 def test_a_scan_fails_unless_most_of_the_persons_show_its_brain(brains, wanted):
-    foldings, sharp = {"a": "0f", "b": "33"}, {"left": [0.5] * 3}
-    measured = (Measures(spacing=1, folding=foldings[each], sharpness=sharp) for each in brains)
-    scans = with_series_compared([Scan("s", Person(id="a"), "ok", [], each) for each in measured])
+    found = (measured(k, folding={"a": "0f", "b": "33"}[each]) for k, each in enumerate(brains))
+    scans = with_series_compared([Scan("s", Person(id="a"), "ok", [], each) for each in found])
     assert "".join(scan.status[0] for scan in scans) == wanted
     assert all((scan.measures is None) == (scan.status == "failed") for scan in scans)
 
@@ -90,3 +101,34 @@ def test_a_blurred_follow_up_gives_no_rate(heads, tmp_path):
     assert list(table["scan_status"]) == ["ok", "doubtful"]
     assert "blurrier than p1_bl.nii" in table["scan_notes"][1]
     assert "hippocampal_atrophy" not in table
+
+
+@pytest.mark.parametrize(("years", "wanted"), [(0.01, "more mottled"), (1, "less mottled")])
+def test_a_mottled_first_scan_gives_way_only_to_one_made_at_once(years, wanted):
+    first = Scan("a", Person(id="a", years=0), "ok", [], measured(1, mottling={"left": 0.17}))
+    scans = with_series_compared(
+        [first, Scan("b", Person(id="a", years=years), "ok", [], measured(2))]
+    )
+    assert [wanted in "".join(scan.notes) for scan in scans] == [years < 1, years == 1]
+
+
+@pytest.mark.parametrize(
+    ("person", "years", "wanted"), [("a", 0, "ok"), ("a", 1, "doubtful"), ("b", 0, "doubtful")]
+)
+def test_one_image_is_of_one_person_and_time(person, years, wanted):
+    people = Person(id="a", years=0), Person(id=person, years=years)
+    scans = with_series_compared([Scan("s", each, "ok", [], measured(3000)) for each in people])
+    assert [scan.status for scan in scans] == ["ok", wanted]
+
+
+@pytest.mark.xdist_group("heads")
+def test_a_rippled_scan_is_doubtful_and_a_known_person_is_always_left_out(heads, tmp_path):
+    image = nib.load(heads / "known" / "images" / "sim002.nii.gz")
+    data = image.get_fdata()
+    ripples = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=data.shape), 0.8)
+    save(tmp_path / "scans" / "x1_bl.nii", data, image.affine)
+    save(tmp_path / "scans" / "x1_m12.nii", data * (1 + 0.8 * ripples), image.affine)
+    table = prodroma.mri_grade(heads / "library", tmp_path / "scans", tmp_path / "o", **ALONE).table
+    assert list(table["scan_status"]) == ["ok", "doubtful"]
+    assert "white matter is mottled" in table["scan_notes"][1]
+    assert list(table["in_mri_library"]) == [1, 1]

@@ -296,3 +296,12 @@ def test_a_scan_that_misses_every_visit_is_said_to(date, is_said):
     scans = pd.DataFrame({"id": "sub-1", "date": [date, "2020-02-01"], "hippocampus": 7000})
     said = str(open_cohort([clinic("date"), scans]))
     assert ("1 of its rows have no visit of the other tables within 90 days" in said) == is_said
+
+
+@pytest.mark.parametrize("header", ["date", "baseline_date"])
+def test_a_scan_dated_by_its_name_is_aged_from_the_date_of_its_row(tmp_path, header):
+    touch(tmp_path, "p1_20200115.nii", "p1_20230115.nii", "p2_20230215.nii")
+    table = pd.DataFrame(
+        {"id": ["p1", "p2"], header: ["2020-01-15", "2019-02-15"], "age": [70, 60]}
+    )
+    assert [person.age for person in identify(find_images(tmp_path), table)[0]] == [70, 73, 64]

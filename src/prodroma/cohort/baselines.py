@@ -24,7 +24,7 @@ def _is_flat(part: Part) -> bool:
     return is_own and bool(part.ids and np.bincount(part.ids.tidy_codes).max(initial=0) == 1)
 
 
-def _holds_only_markers(part: Part) -> bool:
+def holds_only_markers(part: Part) -> bool:
     groups = {variables()[name].group for name in part.matches.variables if name in variables()}
     is_own = not (part.layout or part.is_wave or part.is_clinical)
     return is_own and bool(part.table.mri_assay or groups.intersection(_MARKERS))
@@ -65,7 +65,7 @@ def _mark_as_baseline(part: Part, marked: list[Part]) -> None:
 
 def time_flat_tables(parts: list[Part]) -> None:
     """Where only scans and samples have times, a person's first would pass for baseline."""
-    marked = [part for part in parts if part.is_timed and _holds_only_markers(part)]
+    marked = [part for part in parts if part.is_timed and holds_only_markers(part)]
     others = [part for part in parts if part not in marked]
     if not marked or not all(map(_is_flat, others)):
         return
@@ -79,3 +79,9 @@ def time_flat_tables(parts: list[Part]) -> None:
             part.clocks["date"], part.keys["date"] = partial(field_clock, start), start.title
         elif not part.is_timed:
             _mark_as_baseline(part, marked)
+    if not any(part.is_timed for part in others):
+        for part in marked if others else ():
+            part.table.notes.append(
+                f"{part.table.name}: each person's first row is taken as baseline, since "
+                f"{others[0].table.name} has no times. To check that, give it a baseline_date."
+            )

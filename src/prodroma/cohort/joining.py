@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from prodroma.arrays import Floats, Ints
+from prodroma.cohort.baselines import holds_only_markers
 from prodroma.cohort.dictionary import variables
 from prodroma.cohort.sources.layouts import ClockKind
 from prodroma.cohort.sources.parts import Part
@@ -194,6 +195,11 @@ def _ages_at(part: Part, placed: Ints, baseline: Ints) -> pd.Series | None:
     return None if ages is None else pd.Series(ages).groupby(placed).first().reindex(baseline)
 
 
+def _seems_added(part: Part) -> tuple[bool, bool]:
+    """Scans and samples are added to a cohort, and so is a table without times."""
+    return holds_only_markers(part), not part.is_timed
+
+
 def refuse_other_baselines(parts: list[Part], placed: dict[Part, Ints], baseline: Ints) -> None:
     """Without dates, tables are taken to share their baseline, unless their ages say otherwise."""
     constants = {name for name, variable in variables().items() if variable.constant}
@@ -206,7 +212,7 @@ def refuse_other_baselines(parts: list[Part], placed: dict[Part, Ints], baseline
                 continue
             theirs = _ages_at(other, placed[other], baseline)
             if theirs is not None and ((ages - theirs).abs().dropna() > 1).mean() > MOST_UNJOINED:
-                later, first = (other, part) if part.is_timed > other.is_timed else (part, other)
+                first, later = sorted((other, part), key=_seems_added)
                 raise CohortError(
                     f"The ages in {later.table.name} are not those at baseline in "
                     f"{first.table.name}, so the tables share no clock: give both dates, or count "

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from prodroma.cohort.baselines import time_flat_tables
+from prodroma.cohort.baselines import holds_only_markers, time_flat_tables
 from prodroma.cohort.hidden_visits import refuse_hidden_visits
 from prodroma.cohort.joining import refuse_other_baselines
 from prodroma.cohort.merging import refuse_repeated_visits
@@ -122,6 +122,9 @@ def read_store(inputs: Inputs, columns: Columns, wanted: Iterable[str] = ()) -> 
     placeable = [part for part in parts if part.table.name not in static]
     time_flat_tables(placeable)
     timeline = build_timeline(parts, notes, inputs.options.join == "partial", "time" in columns)
+    # That a cohort's own table is at baseline says nothing of its scans and samples.
+    if all(map(holds_only_markers, placeable)):
+        placeable += [p for p in parts if placeable and not holds_only_markers(p)]
     refuse_other_baselines(placeable, timeline.placed, timeline.visits.baseline)
     for part in parts:
         refuse_repeated_visits(part, timeline.placed[part])

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from prodroma.cohort.sources.timing import read_label
+import numpy as np
+
+from prodroma.cohort.sources.timing import SAME_VISIT, read_label
+from prodroma.cohort.tables.dates import DAYS_A_YEAR
 from prodroma.cohort.tables.scan_sessions import session_date
 from prodroma.mri.step1_read.images import Source
 
@@ -95,8 +98,22 @@ def _with_visit(source: Source, person: str, visit: str) -> Source:
 
 
 def _are_other_dates(names: Sequence[str], folders: Sequence[str]) -> bool:
-    """Dates in one folder may be those of different people, and one date that of an export."""
-    return len(set(folders)) == 1 and any(map(session_date, names))
+    """Dates in one folder may be those of different people, and one date that of an export.
+
+    Those in a numbered folder, and months apart, are one person's visits.
+    """
+    days = sorted(day.toordinal() for day in set(map(session_date, names)) if day)
+    gaps = np.diff(days) / DAYS_A_YEAR
+    is_series = gaps.size and gaps.min() > SAME_VISIT and re.search(r"\d$", folders[0])
+    return len(set(folders)) == 1 and bool(days) and not is_series
+
+
+def _last_steps(sources: list[Source]) -> list[list[str]]:
+    """Three of each. Beside p1/m12/T1.nii, the name of p1/m12/T1_repeat.nii tells nothing."""
+    steps = [["", "", "", "", *telling_steps(source)] for source in sources]
+    if any(may_be_visit(each[-1]) for each in steps):
+        steps = [s[:-1] if may_be_visit(s[-2]) and not may_be_visit(s[-1]) else s for s in steps]
+    return [each[-3:] for each in steps]
 
 
 def _people_of(above: Sequence[str], visits: Sequence[str], names: Sequence[str]) -> list[str]:
@@ -111,8 +128,7 @@ def with_visits(sources: list[Source]) -> list[Source]:
     """The whole batch must bear a layout out, since one name could be read many ways."""
     if any((_bids_names(source) or ("", None))[1] for source in sources):
         return sources
-    steps = [["", "", "", *telling_steps(source)][-3:] for source in sources]
-    above, folders, names = zip(*steps, strict=True)
+    above, folders, names = zip(*_last_steps(sources), strict=True)
     # As in p1/m12/T1.nii. The name then stays the same as the batch grows.
     if all(folders) and _are_visits(names, folders) and not _are_other_dates(names, folders):
         found = []
@@ -123,9 +139,11 @@ def with_visits(sources: list[Source]) -> list[Source]:
     # As in p1/m12/scan3.nii or m12/p1.nii.
     if _are_visits(folders, above) and not _are_other_dates(folders, folders):
         return list(map(_with_visit, sources, _people_of(above, folders, names), folders))
-    # As in p1_m12.nii, where only a table can say that p1 is the person.
+    # As in p1_m12.nii. In clinic_M12.nii, only a table can say that the rest is the person.
     ends = [end[1] if (end := _ENDING.search(_bare(name))) else "" for name in names]
     if _are_visits(ends, names):
-        people = [named_person(source)[0] for source in sources]
+        stems = [_ENDING.sub("", _bare(name)) for name in names]
+        is_numbered = all(re.search(r"\d", stem) for stem in stems)
+        people = stems if is_numbered else [named_person(source)[0] for source in sources]
         return list(map(_with_visit, sources, people, ends))
     return sources

@@ -21,11 +21,13 @@ from prodroma.cohort.tables.table import Table
 from prodroma.errors import CohortError, ScanError
 from prodroma.mri.step1_read.images import Source
 from prodroma.mri.step1_read.names import Words, folders_above, named_person, telling_name, words
-from prodroma.mri.step1_read.rows import Key, find_key
+from prodroma.mri.step1_read.rows import SITE_HEADERS, Key, find_key
 from prodroma.mri.step1_read.series import Person, complete, scans_by_person
 from prodroma.mri.step1_read.sessions import (
     SCAN_AGES,
     Timing,
+    age_by_dates,
+    ages_dates,
     bids_timing,
     first_header,
     has_scan_dates,
@@ -143,6 +145,21 @@ def _of_scanned_visits(key: Key, when: list[Timing]) -> Key:
     return replace(key, rows=rows)
 
 
+def _refuse_two_sites(key: Key, table: Table) -> None:
+    """By an identifier alone, nothing says which site's row is about a scan."""
+    if key.is_of_scans or not (header := first_header(table, SITE_HEADERS)):
+        return
+    sites = table.cells(header)
+    for name, rows in key.rows.items():
+        named = rows[sites.filled[sites.codes[rows]]]
+        if (others := named[sites.tidy_codes[named] != sites.tidy_codes[named[:1]]]).size:
+            raise ScanError(
+                f"{table.name}, rows {sites.rows[named[0]]} and {sites.rows[others[0]]}: both name "
+                f"{name}, at different sites, so they could be one person or two. Give each "
+                "person an id of their own, and each file's path in a column scan."
+            )
+
+
 def _read(inputs: Inputs, scans: Sequence[Source], groups: bool) -> dict[str, _Stated]:
     table = inputs.tables[0]
     key = find_key(table, scans)
@@ -150,6 +167,7 @@ def _read(inputs: Inputs, scans: Sequence[Source], groups: bool) -> dict[str, _S
         table.preload(table.headers)
         table.loaded = {header: cells.keep(is_named) for header, cells in table.loaded.items()}
         key = find_key(table, scans)
+    _refuse_two_sites(key, table)
     when, visits = timings(table), sessions(table)
     listed = [scan for scan in scans if scan.name in key.rows]
     own_rows = _own_rows(listed, key, table, when)
@@ -159,6 +177,7 @@ def _read(inputs: Inputs, scans: Sequence[Source], groups: bool) -> dict[str, _S
     used = set(own_rows.values())
     refuse_unclear_age(table, [row for row in alone.tolist() if row in used])
     known = _facts(inputs, key.cells.header, groups)
+    dates_of_ages = ages_dates(table)
     found, sharing = {}, Counter(rows[0] for rows in key.rows.values())
     for scan in listed:
         rows, row = key.rows[scan.name], own_rows[scan.name]
@@ -171,6 +190,8 @@ def _read(inputs: Inputs, scans: Sequence[Source], groups: bool) -> dict[str, _S
         of_scan = {} if row is None else when[row].copy()
         if key.is_of_scans and "age" in of_person:
             of_scan["age"] = of_person["age"]
+        elif "age" in of_person and "date" not in of_scan:
+            of_scan |= age_by_dates(scan, of_person["age"], dates_of_ages[rows])
         if row is not None and visit_header and visits[row]:
             visit = _first_filled(table.cells(visit_header), np.array([row])) or ""
             of_scan["visit"] = visit.removeprefix("ses-")

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from prodroma.arrays import Ints
-from prodroma.cohort.dictionary import facts, words_of
+from prodroma.cohort.dictionary import facts, variables, words_of
 from prodroma.cohort.tables.cells import Cells
 from prodroma.cohort.tables.table import Table
 from prodroma.errors import ScanError
@@ -24,6 +24,7 @@ from prodroma.mri.step1_read.names import (
 )
 
 SCAN_HEADERS = ("scan", "file", "filename", "image", "path", "case", "scan id", "image id")
+SITE_HEADERS = ("site", *variables()["site"].aliases)
 _SCAN_WORDS = {"scan", "file", "filename", "image", "path", "mri", "mr", "nifti"}
 
 
@@ -43,6 +44,8 @@ class _Reading:
     keys: dict[str, Words]
     is_sure: bool = True
     rival: tuple[str, Words] | None = None
+    # By scan: the numbered folder that stands where others have their key, but is not in the table.
+    unknown: dict[str, Words] = field(default_factory=dict)
 
     @property
     def count(self) -> int:
@@ -86,10 +89,12 @@ def _other_readings(scans: Sequence[Source], known: dict[Words, set[int]]) -> li
         later = () if name.startswith("sub-") else words(name)[1:]
         for kind, steps in (("folder", folders), ("word", later)):
             for place, step in enumerate(reversed(steps)):
-                if (key := same_id(step)) in known and key != visit:
-                    is_sure = kind == "folder" or not step.isdigit()
+                key, is_sure = same_id(step), kind == "folder" or not step.isdigit()
+                if key in known and key != visit:
                     readings.setdefault((kind, place), _Reading({}, is_sure)).keys[scan.name] = key
-    return list(readings.values())
+                elif kind == "folder" and key != visit and re.search(r"\d", step):
+                    readings.setdefault((kind, place), _Reading({})).unknown[scan.name] = key
+    return [reading for reading in readings.values() if reading.keys]
 
 
 def _by_names(scans: Sequence[Source], known: dict[Words, set[int]]) -> _Reading:
@@ -97,9 +102,12 @@ def _by_names(scans: Sequence[Source], known: dict[Words, set[int]]) -> _Reading
     usual = _Reading({s.name: key for s in scans if (key := _usual_key(s, known))})
     others = _other_readings(scans, known)
     for other in sorted(others, key=lambda each: -each.count):
-        differing = [name for name, key in other.keys.items() if usual.keys.get(name, key) != key]
+        # In 108/t1_1.nii the 1 may count series, even if the table has no person 108.
+        numbered = {n: k for n, k in other.unknown.items() if usual.keys.get(n, ("",))[0].isdigit()}
+        theirs = other.keys | numbered
+        differing = [name for name, key in theirs.items() if usual.keys.get(name, key) != key]
         if differing and other.count >= usual.count:
-            return replace(usual, rival=(differing[0], other.keys[differing[0]]))
+            return replace(usual, rival=(differing[0], theirs[differing[0]]))
         if other.is_sure and other.count > usual.count:
             usual = _Reading(usual.keys | other.keys)
     return usual
@@ -170,7 +178,8 @@ def find_key(table: Table, scans: Sequence[Source]) -> Key:
     files = [h for h in others if table.cells(h).matches(SUFFIX.pattern).any()]
     of_scans, of_people = [*found(SCAN_HEADERS), *files], found(facts("keys")["ids"])
     likely = [h for h in others if _SCAN_WORDS.intersection(words_of(h)) and h not in of_people]
-    headers = dict.fromkeys([*of_scans, *of_people, *found(table.headers[:1]), *likely])
+    first = [h for h in found(table.headers[:1]) if h not in found(SITE_HEADERS)]
+    headers = dict.fromkeys([*of_scans, *of_people, *first, *likely])
     named = {header: _named(table.cells(header), scans) for header in headers}
 
     def score(header: str) -> int:

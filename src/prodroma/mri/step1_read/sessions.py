@@ -16,7 +16,7 @@ from prodroma.cohort.sources.structure import has_word
 from prodroma.cohort.sources.timing import elapsed_years, unit_in
 from prodroma.cohort.tables.dates import DAYS_A_YEAR, looks_like_dates, read_years
 from prodroma.cohort.tables.discovery import discover
-from prodroma.cohort.tables.scan_sessions import session_years
+from prodroma.cohort.tables.scan_sessions import session_date, session_years
 from prodroma.cohort.tables.table import Table
 from prodroma.errors import ScanError
 from prodroma.mri.step1_read.images import Source
@@ -122,6 +122,10 @@ def _elapsed(table: Table) -> Floats | None:
     return elapsed_years(cells, None)[0]
 
 
+def _size(table: Table) -> int:
+    return table.cells(next(filter(None, table.headers))).codes.size
+
+
 def timings(table: Table) -> list[Timing]:
     """For each row, whichever it has of an age, a date and years from some origin."""
     columns: dict[str, object] = {}
@@ -133,9 +137,23 @@ def timings(table: Table) -> list[Timing]:
         columns |= {"years": years, "date": days.strftime("%Y-%m-%d")}
     elif (years := _elapsed(table)) is not None:
         columns["years"] = years
-    size = table.cells(next(filter(None, table.headers))).codes.size
-    rows = pd.DataFrame(columns, index=range(size)).to_dict("records")
+    rows = pd.DataFrame(columns, index=range(_size(table))).to_dict("records")
     return [{str(name): value for name, value in row.items() if pd.notna(value)} for row in rows]
+
+
+def ages_dates(table: Table) -> Floats:
+    """For each row, in years from 1970: the date at which its age holds, or NaN."""
+    if (years := _dates(table)) is None and (header := start_date_header(table)):
+        years = read_years(table.cells(header))[table.cells(header).codes]
+    return np.full(_size(table), np.nan) if years is None else years
+
+
+def age_by_dates(scan: Source, first_age: float, dates: Floats) -> Timing:
+    """For a scan that is dated by its name, given the dates of its person's rows."""
+    day = session_date(named_person(scan)[1])
+    if not day or np.isnan(dates).all():
+        return {}
+    return {"age": round(first_age + dated(day)["years"] - float(np.nanmin(dates)), 2)}
 
 
 def session_words(label: str | None) -> Words:

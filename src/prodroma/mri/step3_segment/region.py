@@ -117,12 +117,12 @@ class Region:
         return tuple(ndimage.find_objects(reach.view(np.int8))[0])
 
     @cached_property
-    def _around(self) -> Flags:
+    def around(self) -> Flags:
         return ndimage.binary_dilation(self.near, iterations=4)
 
     @cached_property
     def _landmarks(self) -> Floats:
-        return np.mean([landmarks(image, self._around) for image in self.images], axis=0)
+        return np.mean([landmarks(image, self.around) for image in self.images], axis=0)
 
     @cached_property
     def _by_image(self) -> FixedImage:
@@ -131,7 +131,7 @@ class Region:
     @cached_property
     def _by_surroundings(self) -> FixedImage:
         """A crop has none."""
-        wide = ndimage.binary_dilation(self._around, iterations=5)
+        wide = ndimage.binary_dilation(self.around, iterations=5)
         return (
             self._by_image
             if self.is_crop
@@ -164,7 +164,7 @@ class Region:
 
     def view(self, lobe: Volume, matrix: Floats, interpolation: int = CUBIC) -> Floats:
         """The lobe on this grid and scale."""
-        return normalised(lobe.moved(matrix).on(self.grid, interpolation, True), self._around)
+        return normalised(lobe.moved(matrix).on(self.grid, interpolation, True), self.around)
 
     def poses(self, structure: Structure) -> bool:
         """Whether it is learnt and corrected in a pose of its own."""
@@ -222,6 +222,10 @@ class Region:
         """Beyond the reach of the hippocampus and its horn."""
         return ~ndimage.binary_dilation(self._beside_core, iterations=3)
 
+    @cached_property
+    def white_matter(self) -> Flags:
+        return self.reference > np.percentile(self.reference, 75)
+
     def _drained(self, image: Floats) -> Floats:
         """With white matter in place of a wide horn, which would be taken for the hippocampus."""
         fluid = self._not_fluid(image) < 0.5
@@ -267,7 +271,7 @@ class Region:
     def _locate(self, image: Floats, among: Flags) -> Volume:
         """A quick segmentation at 2 mm, whose wide search forgives a poor registration."""
         images, labels = self._halved
-        small, chosen = shrink(image, 2), shrink(self._around, 2) > 0.5
+        small, chosen = shrink(image, 2), shrink(self.around, 2) > 0.5
         picked = closest(small, images, among, shrink(self.near, 2) > 0.5, LOCATING.templates)
         shares = np.zeros_like(small)
         shares[chosen] = fuse(small, images[picked], labels[picked], chosen, LOCATING).shares[:, 0]
@@ -295,7 +299,7 @@ class Region:
             )
         image = self.view(lobe, matrix)
         if preset.match_histograms:
-            image = histogram_matched(image, self._landmarks, self._around)
+            image = histogram_matched(image, self._landmarks, self.around)
         return Placed(matrix, image, fit)
 
 

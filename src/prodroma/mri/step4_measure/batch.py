@@ -14,7 +14,7 @@ from prodroma.mri.library.offers import ATLAS_SCAN, Offer
 from prodroma.mri.library.stored import Library, open_library
 from prodroma.mri.step1_read.images import SIMULATED, Source, read_image
 from prodroma.mri.step1_read.names import SUFFIX
-from prodroma.mri.step1_read.series import Person
+from prodroma.mri.step1_read.series import Person, scans_by_person
 from prodroma.mri.step3_segment.patches import FULL
 from prodroma.mri.step4_measure import bids
 from prodroma.mri.step4_measure.doubts import Scan, doubts, with_series_compared
@@ -92,6 +92,17 @@ def _grade(scan: Source, person: str, library: Path, checksum: str, draw: Draw) 
     return _Outcome(measures=graded.measures, picture=draw(graded.views), files=files)
 
 
+def _ids_in_library(who: list[Person], outcomes: list[_Outcome], library: Library) -> list[str]:
+    """If the library knows one of a person's scans by its image, their others take its id."""
+    ids = [person.id for person in who]
+    for own in scans_by_person(who):
+        left_out = {i: found.left_out for i in own if (found := outcomes[i].measures)}
+        if members := next(filter(None, left_out.values()), None):
+            for i in (i for i in left_out if not left_out[i]):
+                ids[i] = library.members[members[0]].person.id
+    return ids
+
+
 def grade_scans(
     sources: list[Source],
     who: list[Person],
@@ -116,19 +127,26 @@ def grade_scans(
     if as_bids or all(map(bids.is_bids_name, scan_names)):
         stems = bids.stems(scan_names, who)
         folder.refuse_strangers(bids.dataset_files(opened))
-    tasks = [
-        Task(
-            task_key(METHOD, checksum, s.name, s.stamp(), p.id),
-            _grade,
-            (s, p.id, home.absolute(), checksum, draw),
-        )
-        for s, p in zip(sources, who, strict=True)
-    ]
-    outcomes = replace(workers, journal=folder.path / PRIVATE / ".graded-scans").run(tasks)
+    workers = replace(workers, journal=folder.path / PRIVATE / ".graded-scans")
+
+    def run(ids: list[str]) -> list[_Outcome]:
+        tasks = [
+            Task(
+                task_key(METHOD, checksum, source.name, source.stamp(), person),
+                _grade,
+                (source, person, home.absolute(), checksum, draw),
+            )
+            for source, person in zip(sources, ids, strict=True)
+        ]
+        return workers.run(tasks)
+
+    outcomes = run(ids := [person.id for person in who])
+    if (known := _ids_in_library(who, outcomes, opened)) != ids:
+        outcomes = run(known)
     shown = [
         measured_scan(source.name, person, outcome.measures, outcome.picture, opened)
         if outcome.measures
-        else Scan(source.name, person, "failed", [outcome.reason])
+        else Scan(source.name, person, "failed", [str(outcome.reason)])
         for source, person, outcome in zip(sources, who, outcomes, strict=True)
     ]
     files = {name: content for each in outcomes for name, content in each.files.items()}

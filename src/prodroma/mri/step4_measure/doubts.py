@@ -18,8 +18,9 @@ from prodroma.mri.structures import KINDS
 USUAL_VOLUME = (0.5, 1.6)
 USUAL_SYMMETRY = {"hippocampus": 0.65, "entorhinal": 0.45}
 USUAL_COARSENESS = 1.6
-# docs/benchmarks.md has the evidence for these three.
+# docs/benchmarks.md has the evidence for these.
 MOST_UNCLEAR = 0.08
+MOST_MOTTLING, MOTTLING_SLACK = 0.2, 0.05
 SHARPNESS_SLACK = 0.065
 LEAST_AGREEMENT = 0.75
 
@@ -36,6 +37,10 @@ class Scan:
     picture: bytes | None = None
 
 
+def _mottling(measures: Measures) -> float:
+    return float(np.mean(list(measures.mottling.values()) or 0))
+
+
 def doubts(measures: Measures, library: Library) -> list[str]:
     found, volumes = [], measures.volumes
     if measures.is_scaled:
@@ -45,6 +50,8 @@ def doubts(measures: Measures, library: Library) -> list[str]:
         )
     if measures.correlation < USUAL_CORRELATION:
         found.append(f"it is unlike the library's scans (correlation {measures.correlation:.2f})")
+    if _mottling(measures) > MOST_MOTTLING:
+        found.append("its white matter is mottled, as movement makes it")
     if measures.unclear_share > MOST_UNCLEAR:
         found.append(
             f"{measures.unclear_share:.0%} of a hippocampus is darker than grey matter, as a murky "
@@ -69,7 +76,7 @@ def doubts(measures: Measures, library: Library) -> list[str]:
 
 
 def _sound_heads(series: list[Scan]) -> dict[int, Measures]:
-    """By place in one person's scans."""
+    """By their places."""
     return {
         i: scan.measures
         for i, scan in enumerate(series)
@@ -87,47 +94,69 @@ def _with_strangers_failed(series: list[Scan]) -> list[Scan]:
         if 2 * len(others) >= len(heads):
             reason = (
                 f"its gyri are not those of {series[others[0]].name}, which is given as the same "
-                "person's. Correct the identifier of one, or its left and right, or leave it out"
+                "person's. If they are two people, as from two sites, give each an id of their "
+                "own. If one is mirrored or spoilt, convert it again or leave it out"
             )
             checked[i] = replace(series[i], status="failed", notes=[reason], measures=None)
     return checked
 
 
-def _first(series: list[Scan], sharpness: dict[int, Floats]) -> int:
-    """Of those whose sharpness is given. One that was redone at once may give way."""
+def _quality(measures: Measures) -> Floats:
+    """Evenness, then sharpness along each axis. Two sound scans differ by under 1 in each."""
+    sharpness = np.mean(list(measures.sharpness.values()), axis=0)
+    return np.append(-_mottling(measures) / MOTTLING_SLACK, sharpness / SHARPNESS_SLACK)
+
+
+def _first(series: list[Scan], quality: dict[int, Floats]) -> int:
+    """Of those whose quality is given. One that was redone at once gives way, if much the worse."""
     times = times_of([scan.person for scan in series])
-    timed = sorted(sharpness.keys() & times, key=lambda i: (times[i], i))
+    timed = sorted(quality.keys() & times, key=lambda i: (times[i], i))
     if not timed:
-        return min(sharpness)
+        return min(quality)
     first = timed[0]
     at_once = [i for i in timed if times[i] - times[first] <= SAME_VISIT]
-    sharpest = max(at_once, key=lambda i: sharpness[i].sum())
-    is_much_sharper = (sharpness[sharpest] - sharpness[first]).max() > SHARPNESS_SLACK
-    return sharpest if is_much_sharper else first
+    best = max(at_once, key=lambda i: quality[i].sum())
+    return best if (quality[best] - quality[first]).max() > 1 else first
 
 
-def _with_sharpness_compared(series: list[Scan]) -> list[Scan]:
+def _with_quality_compared(series: list[Scan]) -> list[Scan]:
     """With the first scan's, so that a later protocol never puts a baseline in doubt."""
     heads, checked = _sound_heads(series), list(series)
     if len(heads) < 2:
         return series
-    sharpness = {i: np.mean(list(each.sharpness.values()), axis=0) for i, each in heads.items()}
-    first = _first(series, sharpness)
+    quality = {i: _quality(each) for i, each in heads.items()}
+    first = _first(series, quality)
     for i in heads:
-        gap = max(sharpness[i] - sharpness[first], key=abs)
-        if abs(gap) > SHARPNESS_SLACK:
+        gaps = quality[i] - quality[first]
+        widest = int(np.abs(gaps).argmax())
+        if abs(gaps[widest]) > 1:
+            worse, better = ("blurrier", "sharper") if widest else ("more mottled", "less mottled")
             note = (
-                f"it is {'sharper' if gap > 0 else 'blurrier'} than {series[first].name}, as "
-                "movement or another protocol makes it, and that would pass for a change in volume"
+                f"it is {better if gaps[widest] > 0 else worse} than {series[first].name}, which "
+                "would pass for a change in volume. Look for movement, stripping or another "
+                "protocol; if the fault is in that first scan, leave it out of the batch"
             )
             checked[i] = replace(series[i], status="doubtful", notes=[note])
     return checked
 
 
+def _with_copies_doubted(scans: list[Scan]) -> list[Scan]:
+    """Only one image gives the very same volumes twice. As a follow-up it would show no loss."""
+    checked, originals = list(scans), dict[tuple[float, ...], Scan]()
+    heads = _sound_heads(scans)
+    for i in sorted(heads, key=lambda i: scans[i].person.years or 0):
+        scan = scans[i]
+        first = originals.setdefault(tuple(heads[i].volumes.values()), scan)
+        if (first.person.id, first.person.years) != (scan.person.id, scan.person.years):
+            note = f"it is the same image as {first.name}, but of another person or time"
+            checked[i] = replace(scan, status="doubtful", notes=[note])
+    return checked
+
+
 def with_series_compared(scans: list[Scan]) -> list[Scan]:
-    compared = list(scans)
+    compared = _with_copies_doubted(scans)
     for own in scans_by_person([scan.person for scan in scans]):
-        series = _with_sharpness_compared(_with_strangers_failed([scans[i] for i in own]))
+        series = _with_quality_compared(_with_strangers_failed([compared[i] for i in own]))
         for i, scan in zip(own, series, strict=True):
             compared[i] = scan
     return compared

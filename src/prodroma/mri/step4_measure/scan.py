@@ -16,7 +16,7 @@ from prodroma.mri.step2_align.template import HEAD
 from prodroma.mri.step3_segment.brain import extract_brain
 from prodroma.mri.step3_segment.labels import Segmented, Templates, score, segment
 from prodroma.mri.step3_segment.region import Region
-from prodroma.mri.step4_measure.traits import folding, sharpness
+from prodroma.mri.step4_measure.traits import folding, mottling, sharpness
 from prodroma.mri.structures import Side, Structure, totals
 from prodroma.mri.volumes import Box, Grid, Volume
 
@@ -41,6 +41,7 @@ class Measures(BaseModel):
     # Only of a whole head: the larger of its hippocampi's unclear shares, and what `traits` gives.
     unclear_share: float = 0.0
     sharpness: dict[Side, list[float]] = {}
+    mottling: dict[Side, float] = {}
     folding: str = ""
     # The library's scans of this person, which were left out.
     left_out: list[int] = []
@@ -123,6 +124,7 @@ def _grade_side(
             measures.unclear_share = max(measures.unclear_share, unclear)
     if prepared.head:
         measures.sharpness[side] = sharpness(placed.image, region.surroundings)
+        measures.mottling[side] = mottling(placed.image, region.white_matter, region.around)
     graded.maps.setdefault("labels", []).append((prepared.boxes[side], labels))
     if templates.can_grade:
         graded.maps.setdefault("grades", []).append((prepared.boxes[side], grades))

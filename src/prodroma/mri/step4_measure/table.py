@@ -222,7 +222,7 @@ def batch_notes(table: pd.DataFrame, library: Library) -> list[str]:
     if "hippocampus" in table and (unrated := _without_a_rate(table)):
         notes.append(
             f"People with several scans but no rate of atrophy: {len(unrated):,}, such as "
-            f"{unrated[0]}. It needs two sound scans over 90 days apart, each with its date, "
-            "years or age (--people)."
+            f"{unrated[0]}. It needs two scans that are ok and over 90 days apart, each with a "
+            "date, years or age."
         )
     return notes

@@ -1,4 +1,4 @@
-"""What two scans of one person should share, whatever the hippocampus has lost between them."""
+"""A scan's quality and its brain's folding, which a loss of hippocampus leaves as they are."""
 
 import numpy as np
 from scipy import ndimage
@@ -20,6 +20,12 @@ def sharpness(image: Floats, within: Flags) -> list[float]:
         return np.array([np.abs(each[within]).mean() for each in gradients])
 
     return list(map(float, np.log(slopes(FINE) / slopes(BROAD))))
+
+
+def mottling(image: Floats, white_matter: Flags, around: Flags) -> float:
+    """The slope in the evenest white matter, which movement ripples, over that at clear edges."""
+    slopes = np.linalg.norm(np.gradient(ndimage.gaussian_filter(image, 0.8, truncate=3)), axis=0)
+    return float(np.percentile(slopes[white_matter], 25) / np.percentile(slopes[around], 90))
 
 
 def folding(head: Floats, template: Template) -> str:
