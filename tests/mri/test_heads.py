@@ -21,7 +21,7 @@ from prodroma.mri.step2_align.head import prepare_head
 from prodroma.mri.step3_segment.network import Field, Network
 from prodroma.mri.step4_measure.doubts import Scan, doubts
 from prodroma.mri.step4_measure.scan import Measures, check_possible, is_cut_short
-from prodroma.mri.step4_measure.table import batch_table
+from prodroma.mri.step4_measure.table import batch_notes, batch_table
 
 from scans import ALONE, dice, reoriented, save, voxels, write_dicom, write_frames
 from support import open_cohort
@@ -260,3 +260,10 @@ def test_a_person_scanned_once_keeps_their_time_beside_those_scanned_twice(heads
         scans = [Scan(f"scan{k}", person, "failed", []) for k, person in enumerate(people)]
         table = batch_table(scans, opened(heads / "library"))
         assert table[column].tolist() == [time[column] for time in times]
+
+
+@pytest.mark.parametrize(("person", "is_said"), [("a", False), ("z", True)])
+def test_one_image_under_two_identifiers_is_named(heads, batch, person, is_said):
+    table = pd.concat([batch.table, batch.table[:1].assign(id=person, scan="copy.nii")])
+    said = " ".join(batch_notes(table.reset_index(drop=True), opened(heads / "library")))
+    assert ("such as first.nii.gz and copy.nii" in said) == is_said

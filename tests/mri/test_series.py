@@ -113,9 +113,9 @@ def test_a_mottled_first_scan_gives_way_only_to_one_made_at_once(years, wanted):
 
 
 @pytest.mark.parametrize(
-    ("person", "years", "wanted"), [("a", 0, "ok"), ("a", 1, "doubtful"), ("b", 0, "doubtful")]
+    ("person", "years", "wanted"), [("a", 0, "ok"), ("a", 1, "doubtful"), ("b", 1, "ok")]
 )
-def test_one_image_is_of_one_person_and_time(person, years, wanted):
+def test_an_image_is_no_follow_up_of_itself(person, years, wanted):
     people = Person(id="a", years=0), Person(id=person, years=years)
     scans = with_series_compared([Scan("s", each, "ok", [], measured(3000)) for each in people])
     assert [scan.status for scan in scans] == ["ok", wanted]

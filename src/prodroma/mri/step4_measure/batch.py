@@ -92,14 +92,13 @@ def _grade(scan: Source, person: str, library: Path, checksum: str, draw: Draw) 
     return _Outcome(measures=graded.measures, picture=draw(graded.views), files=files)
 
 
-def _ids_in_library(who: list[Person], outcomes: list[_Outcome], library: Library) -> list[str]:
-    """If the library knows one of a person's scans by its image, their others take its id."""
-    ids = [person.id for person in who]
+def _unrecognised(who: list[Person], outcomes: list[_Outcome], library: Library) -> dict[int, str]:
+    """The other scans of people whom the library knew by one image, each with its id for them."""
+    ids = {}
     for own in scans_by_person(who):
         left_out = {i: found.left_out for i in own if (found := outcomes[i].measures)}
         if members := next(filter(None, left_out.values()), None):
-            for i in (i for i in left_out if not left_out[i]):
-                ids[i] = library.members[members[0]].person.id
+            ids |= {i: library.members[members[0]].person.id for i in left_out if not left_out[i]}
     return ids
 
 
@@ -129,20 +128,15 @@ def grade_scans(
         folder.refuse_strangers(bids.dataset_files(opened))
     workers = replace(workers, journal=folder.path / PRIVATE / ".graded-scans")
 
-    def run(ids: list[str]) -> list[_Outcome]:
-        tasks = [
-            Task(
-                task_key(METHOD, checksum, source.name, source.stamp(), person),
-                _grade,
-                (source, person, home.absolute(), checksum, draw),
-            )
-            for source, person in zip(sources, ids, strict=True)
-        ]
-        return workers.run(tasks)
+    def task(source: Source, person: str) -> Task:
+        key = task_key(METHOD, checksum, source.name, source.stamp(), person)
+        return Task(key, _grade, (source, person, home.absolute(), checksum, draw))
 
-    outcomes = run(ids := [person.id for person in who])
-    if (known := _ids_in_library(who, outcomes, opened)) != ids:
-        outcomes = run(known)
+    outcomes = workers.run([task(s, person.id) for s, person in zip(sources, who, strict=True)])
+    if ids := _unrecognised(who, outcomes, opened):
+        again = workers.run([task(sources[i], person) for i, person in ids.items()])
+        for i, outcome in zip(ids, again, strict=True):
+            outcomes[i] = outcome
     shown = [
         measured_scan(source.name, person, outcome.measures, outcome.picture, opened)
         if outcome.measures

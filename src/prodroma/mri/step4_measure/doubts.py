@@ -140,23 +140,25 @@ def _with_quality_compared(series: list[Scan]) -> list[Scan]:
     return checked
 
 
-def _with_copies_doubted(scans: list[Scan]) -> list[Scan]:
+def _with_copies_doubted(series: list[Scan]) -> list[Scan]:
     """Only one image gives the very same volumes twice. As a follow-up it would show no loss."""
-    checked, originals = list(scans), dict[tuple[float, ...], Scan]()
-    heads = _sound_heads(scans)
-    for i in sorted(heads, key=lambda i: scans[i].person.years or 0):
-        scan = scans[i]
-        first = originals.setdefault(tuple(heads[i].volumes.values()), scan)
-        if (first.person.id, first.person.years) != (scan.person.id, scan.person.years):
-            note = f"it is the same image as {first.name}, but of another person or time"
-            checked[i] = replace(scan, status="doubtful", notes=[note])
+    heads, checked = _sound_heads(series), list(series)
+    times = times_of([scan.person for scan in series])
+    originals: dict[tuple[float, ...], int] = {}
+    for i in sorted(heads.keys() & times, key=lambda i: times[i]):
+        first = originals.setdefault(tuple(heads[i].volumes.values()), i)
+        if times[i] > times[first]:
+            note = f"it is the same image as {series[first].name}, but of a later time"
+            checked[i] = replace(series[i], status="doubtful", notes=[note])
     return checked
 
 
 def with_series_compared(scans: list[Scan]) -> list[Scan]:
-    compared = _with_copies_doubted(scans)
+    compared = list(scans)
     for own in scans_by_person([scan.person for scan in scans]):
-        series = _with_quality_compared(_with_strangers_failed([compared[i] for i in own]))
+        series = [scans[i] for i in own]
+        for check in (_with_strangers_failed, _with_quality_compared, _with_copies_doubted):
+            series = check(series)
         for i, scan in zip(own, series, strict=True):
             compared[i] = scan
     return compared

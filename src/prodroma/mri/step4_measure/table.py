@@ -188,6 +188,15 @@ def _without_a_rate(table: pd.DataFrame) -> list[str]:
     return list(table["id"][table["id"].duplicated() & ~table["id"].isin(rated)].unique())
 
 
+def _sharing_an_image(table: pd.DataFrame) -> list[str]:
+    """Scans of different people with the very same figures."""
+    if "icv" not in table:
+        return []
+    figures = list(table.filter(regex="_volume$|^icv$").dropna(axis="columns", how="all"))
+    people = table.dropna(subset="icv").drop_duplicates(["id", *figures])
+    return list(people[people.duplicated(figures, keep=False)].sort_values(figures)["scan"])
+
+
 def batch_notes(table: pd.DataFrame, library: Library) -> list[str]:
     index, (controls, patients) = library.index, group_sizes(library.members)
     notes = [
@@ -218,6 +227,11 @@ def batch_notes(table: pd.DataFrame, library: Library) -> list[str]:
         notes.append(
             "A centile's interval covers only the sampling of the controls. Another scanner adds "
             "to its error, and can move an entorhinal volume by two SDs or more."
+        )
+    if copies := _sharing_an_image(table):
+        notes.append(
+            f"Scans that are one image under different identifiers: {len(copies):,}, such as "
+            f"{copies[0]} and {copies[1]}. A study would count that person twice."
         )
     if "hippocampus" in table and (unrated := _without_a_rate(table)):
         notes.append(
