@@ -27,22 +27,38 @@ def hippocampal_dice(found, truth):
     return np.mean([dice(found == value, truth == value) for value in (47, 48)])
 
 
-def shrunk(data, labels, loss):
-    """Each hippocampus is drawn toward its centre, and with it all that lies within 4 mm."""
-    at = np.indices(data.shape, np.float32)
+def shrunk(data, labels, margin):
+    """Each hippocampus is drawn toward its centre, with `margin` mm round it; and its loss, %."""
+    at, both = np.indices(data.shape, np.float32), np.isin(labels, (47, 48)).astype("f4")
     for value in (47, 48):
         inside = labels == value
-        reach = ndimage.gaussian_filter(ndimage.binary_dilation(inside, iterations=6) * 1.0, 2)
+        near = ndimage.binary_dilation(inside, iterations=margin)
+        reach = ndimage.gaussian_filter(near * 1.0, max(margin / 3, 1))
         for axis, centre in enumerate(ndimage.center_of_mass(inside)):
-            at[axis] += reach * (at[axis] - centre) * ((1 - loss) ** (-1 / 3) - 1)
-    return ndimage.map_coordinates(data, at, order=3).clip(0) * (data > 0)
+            at[axis] += reach * (at[axis] - centre) * (0.95 ** (-1 / 3) - 1)
+    loss = 100 - 100 * ndimage.map_coordinates(both, at, order=1).sum() / both.sum()
+    return ndimage.map_coordinates(data, at, order=3).clip(0) * (data > 0), loss
 
 
-def at_2_mm(scan, work):
-    image, file = nib.load(scan), work / f"coarse-{scan.name}"
-    volume = Volume(image.get_fdata(dtype="f4"), image.affine).shrunk(2)
-    nib.save(nib.Nifti1Image(volume.data, volume.affine), file)
-    return file
+def small_losses(work, libraries):
+    scans, labels, _ = brains("test")
+    print_heading("Share found of a loss of about 5%", *libraries)
+    for margin, spacing in ((6, 1), (2, 1), (2, 2)):
+        (folder := work / f"smaller-{margin}-{spacing}").mkdir(exist_ok=True)
+        losses = []
+        for scan, drawn in zip(scans[:3], map(voxels, labels), strict=False):
+            image = nib.load(scan)
+            smaller, loss = shrunk(data := image.get_fdata(dtype="f4"), drawn, margin)
+            losses.append(loss)
+            for name, each in {"a": data, "b": smaller}.items():
+                volume = Volume(each, image.affine).shrunk(spacing)
+                nib.save(nib.Nifti1Image(volume.data, volume.affine), folder / f"{name}{scan.name}")
+        shares = []
+        for name, library in libraries.items():
+            table = prodroma.mri_grade(library, folder, f"{folder}-{name}", **QUIET).table
+            before, after = table["hippocampus"].to_numpy(float).reshape(2, 3)
+            shares.append(", ".join(map("{:.0%}".format, (100 - 100 * after / before) / losses)))
+        print_row(f"With {margin} mm round it, in voxels of {spacing} mm", *shares)
 
 
 def simulated_atrophy(work, libraries):
@@ -56,24 +72,12 @@ def simulated_atrophy(work, libraries):
         fluid = np.percentile(data[np.isin(drawn, (51, 52))], 25)
         changed, left[scan.name] = with_wide_horn(data, np.isin(drawn, (47, 48)), 0.35, fluid)
         nib.save(nib.Nifti1Image(changed.astype("f4"), image.affine), folder / scan.name)
-        smaller = nib.Nifti1Image(shrunk(data, drawn, 0.05), image.affine)
-        nib.save(smaller, work / f"smaller-{scan.name}")
     print_heading("35% lost, with a wide horn: library", "Dice", "Volume over the true one")
     for name, library in libraries.items():
         prodroma.mri_grade(library, folder, output := work / f"atrophic-{name}", **QUIET)
         found = {scan: np.isin(voxels(output / "labels" / scan), (47, 48)) for scan in left}
         pairs = [(dice(found[s], left[s]), found[s].sum() / left[s].sum()) for s in left]
         print_row(name, *(f"{mean:.3f}" for mean in np.mean(pairs, axis=0)))
-    for name in ("manual", "IXI"):
-        before = pd.read_csv(work / name / "grades.csv")["hippocampus"][:3]
-        smaller = sorted(work.glob("smaller-1*"))
-        after = prodroma.mri_grade(libraries[name], smaller, work / f"smaller-{name}", **QUIET)
-        losses = 100 - 100 * after.table["hippocampus"] / before
-        print(f"Of a 5% loss, {name} finds:", ", ".join(f"{loss:.1f}" for loss in losses))
-        coarse = [at_2_mm(scan, work) for scan in (*scans[:3], *smaller)]
-        table = prodroma.mri_grade(libraries[name], coarse, work / f"coarse-{name}", **QUIET).table
-        before, after = table["hippocampus"].to_numpy(float).reshape(2, 3)
-        print("At 2 mm:", np.round(100 - 100 * after / before, 1))
 
 
 def marked_changes(before, after):
@@ -228,6 +232,7 @@ def manual(work):
         print(table.filter(regex="^age$|_centile$").dropna())
     print("Dice between two manual tracings:", np.round(list(tracings_agreement()), 3))
     simulated_atrophy(work, libraries | {"one": one})
+    small_losses(work, libraries)
     beside_murky_horns(work, libraries)
     unlike_follow_ups(work, libraries)
     foldings()

@@ -234,7 +234,7 @@ def test_a_volume_that_a_cohort_would_refuse_fails_its_scan(left, right):
 def test_a_small_head_makes_no_volume_doubtful(heads):
     library = opened(heads / "library")
     usual = library.members[0]
-    small = Measures(volumes={k: 0.45 * v for k, v in usual.volumes.items()}, spacing=1)
+    small = Measures(volumes={k: 0.3 * v for k, v in usual.volumes.items()}, spacing=1)
     assert "usual volume" in doubts(small.model_copy(update={"icv": usual.icv}), library)[0]
     assert not doubts(small.model_copy(update={"icv": 0.7 * usual.icv}), library)
 

@@ -94,7 +94,7 @@ def _grade(scan: Source, person: str, library: Path, checksum: str, draw: Draw) 
 
 def _unrecognised(who: list[Person], outcomes: list[_Outcome], library: Library) -> dict[int, str]:
     """The other scans of people whom the library knew by one image, each with its id for them."""
-    ids = {}
+    ids: dict[int, str] = {}
     for own in scans_by_person(who):
         left_out = {i: found.left_out for i in own if (found := outcomes[i].measures)}
         if members := next(filter(None, left_out.values()), None):

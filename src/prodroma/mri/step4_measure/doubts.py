@@ -15,7 +15,8 @@ from prodroma.mri.step4_measure.traits import folding_agreement
 from prodroma.mri.structures import KINDS
 
 # As shares of the library's median volume for such a head, and of the larger side.
-USUAL_VOLUME = (0.5, 1.6)
+# Severe dementia can halve a hippocampus, and a study must not lose those scans.
+USUAL_VOLUME = (0.35, 1.6)
 USUAL_SYMMETRY = {"hippocampus": 0.65, "entorhinal": 0.45}
 USUAL_COARSENESS = 1.6
 # docs/benchmarks.md has the evidence for these.
