@@ -228,6 +228,8 @@ def batch_notes(table: pd.DataFrame, library: Library) -> list[str]:
             "A centile's interval covers only the sampling of the controls. Another scanner adds "
             "to its error, and can move an entorhinal volume by two SDs or more."
         )
+    if "hippocampal_atrophy" in table:
+        notes.append("A rate of atrophy understates the true loss, by up to half in simulations.")
     if copies := _sharing_an_image(table):
         notes.append(
             f"Scans that are one image under different identifiers: {len(copies):,}, such as "
