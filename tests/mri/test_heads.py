@@ -267,3 +267,12 @@ def test_one_image_under_two_identifiers_is_named(heads, batch, person, is_said)
     table = pd.concat([batch.table, batch.table[:1].assign(id=person, scan="copy.nii")])
     said = " ".join(batch_notes(table.reset_index(drop=True), opened(heads / "library")))
     assert ("such as first.nii.gz and copy.nii" in said) == is_said
+
+
+def test_a_brain_with_huge_ventricles_is_still_like_the_template(heads):
+    template = opened(heads / "library").template
+    above = np.arange(template.image.shape[2]) >= 44
+    hollow = ndimage.binary_erosion(template.brain, iterations=6) & above
+    sick = np.where(hollow, 0.1, template.image)
+    assert template.likeness(sick) > 0.9
+    assert template.likeness(sick[:, :, ::-1]) < 0.2

@@ -193,3 +193,12 @@ def test_a_site_is_no_person(tmp_path):
     touch(tmp_path, "leeds/001.nii", "york/001.nii")
     with pytest.raises(ProdromaError, match="one person or two"):
         identify(find_images(tmp_path), pd.DataFrame({"site": ["leeds", "york"], "id": "001"}))
+
+
+def test_a_persons_folder_counts_even_where_the_name_is_unique_without_it(tmp_path):
+    touch(tmp_path / "a", "P01/2019/T1.nii", "P01/2021/T1.nii", "P02/2021/T1.nii")
+    who = identify(find_images(tmp_path / "a"), pd.DataFrame({"id": ["P01", "P02"]}))[0]
+    assert [person.id for person in who] == ["P01", "P01", "P02"]
+    touch(tmp_path / "b", "1/1/T1.nii", "1/3/T1.nii", "2/1/T1.nii")
+    with pytest.raises(ProdromaError, match="could be of 3 or of 1"):
+        identify(find_images(tmp_path / "b"), pd.DataFrame({"id": [1, 2, 3]}))

@@ -305,3 +305,38 @@ def test_a_scan_dated_by_its_name_is_aged_from_the_date_of_its_row(tmp_path, hea
         {"id": ["p1", "p2"], header: ["2020-01-15", "2019-02-15"], "age": [70, 60]}
     )
     assert [person.age for person in identify(find_images(tmp_path), table)[0]] == [70, 73, 64]
+
+
+@pytest.mark.parametrize("sessions", [["01", "02"], ["02"]])
+def test_numbered_sessions_are_not_joined_by_the_persons_one_age(sessions):
+    files = [f"sub-1_ses-{session}_T1w.nii" for session in sessions]
+    table = grades(files, pd.DataFrame({"id": ["sub-1"], "age": 60}))
+    with pytest.raises(ProdromaError, match="share no clock"):
+        volumes(clinic("years"), table)
+
+
+def test_sessions_that_are_named_by_dates_join_a_table_without_times():
+    files = ["sub-1_ses-20200115_T1w.nii", "sub-1_ses-20220115_T1w.nii"]
+    assert volumes(pd.DataFrame({"id": ["sub-1"], "mmse": 28}), grades(files, None)) == [7000, 6900]
+
+
+@pytest.mark.parametrize(
+    ("paths", "years"),
+    [
+        (["P01_24mo_T1.nii", "P02_0mo_T1.nii"], [2, 0]),
+        (["P01_m24.nii", "P02.nii"], [2, None]),
+        (["P01_d0000.nii", "P02_d1461.nii"], [0, 4]),
+    ],
+)
+def test_a_name_that_ends_in_a_time_is_of_that_time(tmp_path, paths, years):
+    touch(tmp_path, *paths)
+    who = identify(find_images(tmp_path), None)[0]
+    assert [(person.id, person.years) for person in who] == list(
+        zip(["P01", "P02"], years, strict=True)
+    )
+
+
+@pytest.mark.parametrize(("later", "wanted"), [(70, 68), (72, 66)])
+def test_a_column_of_ages_is_read_one_way_for_everyone(later, wanted):
+    table = LOG[:3].drop(columns="date").assign(years=[0, 2, 2], age=[70, later, 66])
+    assert [person.age for person in people_of(table, FILES[:3])] == [70, 72, wanted]

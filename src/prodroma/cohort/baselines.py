@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from prodroma.cohort.dictionary import facts, variables
-from prodroma.cohort.sources.clocks import field_clock
+from prodroma.cohort.sources.clocks import CALENDAR, field_clock
 from prodroma.cohort.sources.fields import Field
 from prodroma.cohort.sources.parts import Part
 from prodroma.cohort.sources.timing import VisitKeys
@@ -51,6 +51,8 @@ def _no_baseline(part: Part, marked: Part) -> CohortError:
 def _mark_as_baseline(part: Part, marked: list[Part]) -> None:
     size = part.rows.size()
     labels = [other.visits for other in marked if other.visits]
+    # A session that is named by its date has no number.
+    labels = [each for each in labels if not (each.keys > CALENDAR[1]).any()]
     if labels and len({each.are_times for each in labels}) == 1:
         # Visits are numbered from 0 or from 1.
         first = min(np.nanmin(each.keys, initial=1) for each in labels)

@@ -249,6 +249,7 @@ def own_clocks(
         clocks.found["elapsed"] = time, partial(elapsed_years, rows.raw(time), unit or None)
     # Another clock is better, and ages that stand still or were inferred would misjoin tables.
     is_timed = has_timed_labels or clocks.found.keys() - {"age"}
-    if is_timed and (age is None or rows.table.mri_assay):
+    is_of_scans, stands_still = rows.table.mri_assay, age is None
+    if (is_timed and stands_still) or (is_of_scans and (is_timed or stands_still)):
         clocks.found.pop("age", None)
     return clocks

@@ -23,7 +23,9 @@ _ROLE = re.compile(
 # Nobody is named so, as they may be M12 or V1.
 _SURE_VISIT = re.compile(
     r"(?i)bl|baseline|m0+|follow.?up\d*|(ses(sion)?|visit|tp|timepoint|month|year)[ _-]?\d+"
+    r"|\d+[ _-]?(mos?|months?|wks?|weeks?|yrs?|years?)"
 )
+_OASIS_DAY = r"d\d{4}"
 _ENDING = re.compile(r"[_ -](\d{4}-\d\d-\d\d|[^\W_]+)$")
 
 
@@ -124,6 +126,23 @@ def _people_of(above: Sequence[str], visits: Sequence[str], names: Sequence[str]
     return list(above if is_in_name or (is_once_each and is_generic) else map(_bare, names))
 
 
+def _with_endings(sources: list[Source], names: Sequence[str]) -> list[Source]:
+    """As in p1_m12.nii. In clinic_M12.nii, only a table can say that the rest is the person."""
+    ends = [end[1] if (end := _ENDING.search(_bare(name))) else "" for name in names]
+    stems = [_ENDING.sub("", _bare(name)) for name in names]
+    is_numbered = all(re.search(r"\d", stem) for stem in stems)
+    # A plain p2.nii may stand beside p1_m24.nii.
+    ended = [i for i, end in enumerate(ends) if end or not is_numbered]
+    are_days = is_numbered and all(re.fullmatch(_OASIS_DAY, ends[i]) for i in ended)
+    if not (are_days or _are_visits([ends[i] for i in ended], [names[i] for i in ended])):
+        return sources
+    found = list(sources)
+    for i in ended:
+        person = stems[i] if is_numbered else named_person(sources[i])[0]
+        found[i] = _with_visit(sources[i], person, ends[i])
+    return found
+
+
 def with_visits(sources: list[Source]) -> list[Source]:
     """The whole batch must bear a layout out, since one name could be read many ways."""
     if any((_bids_names(source) or ("", None))[1] for source in sources):
@@ -139,11 +158,4 @@ def with_visits(sources: list[Source]) -> list[Source]:
     # As in p1/m12/scan3.nii or m12/p1.nii.
     if _are_visits(folders, above) and not _are_other_dates(folders, folders):
         return list(map(_with_visit, sources, _people_of(above, folders, names), folders))
-    # As in p1_m12.nii. In clinic_M12.nii, only a table can say that the rest is the person.
-    ends = [end[1] if (end := _ENDING.search(_bare(name))) else "" for name in names]
-    if _are_visits(ends, names):
-        stems = [_ENDING.sub("", _bare(name)) for name in names]
-        is_numbered = all(re.search(r"\d", stem) for stem in stems)
-        people = stems if is_numbered else [named_person(source)[0] for source in sources]
-        return list(map(_with_visit, sources, people, ends))
-    return sources
+    return _with_endings(sources, names)

@@ -22,7 +22,7 @@ from prodroma.errors import CohortError, ScanError
 from prodroma.mri.step1_read.images import Source
 from prodroma.mri.step1_read.names import Words, folders_above, named_person, telling_name, words
 from prodroma.mri.step1_read.rows import SITE_HEADERS, Key, find_key
-from prodroma.mri.step1_read.series import Person, complete, scans_by_person
+from prodroma.mri.step1_read.series import Person, ages_stand_still, complete, scans_by_person
 from prodroma.mri.step1_read.sessions import (
     SCAN_AGES,
     Timing,
@@ -248,6 +248,7 @@ def identify(
         message = re.sub(r"Under \[columns\].*", "Correct or remove the column.", str(error))
         raise ScanError(_OFFER_OF_OPTIONS.sub(".", message)) from error
     who = [person for person, _ in read]
+    are_at_baseline = ages_stand_still([person for person, has_own in read if has_own])
     for own in scans_by_person(who):
         guessed = [i for i in own if not (scans[i].name in found and found[scans[i].name].is_sure)]
         _refuse_namesakes([(scans[i], who[i]) for i in guessed])
@@ -255,6 +256,6 @@ def identify(
         if has_own_ages:
             for i in own:
                 who[i].age = who[i].age if read[i][1] else None
-        complete({scans[i].name: who[i] for i in own}, has_own_ages)
+        complete({scans[i].name: who[i] for i in own}, has_own_ages and not are_at_baseline)
     unlisted = [scan.name for _, own in tables for scan in own if scan.name not in found]
     return who, unlisted, [path for inputs, _ in tables for path in inputs.paths]

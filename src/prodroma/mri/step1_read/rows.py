@@ -101,14 +101,16 @@ def _by_names(scans: Sequence[Source], known: dict[Words, set[int]]) -> _Reading
     """In 02-001, or in 1/2_MPRAGE, the first number of the name need not be the person's."""
     usual = _Reading({s.name: key for s in scans if (key := _usual_key(s, known))})
     others = _other_readings(scans, known)
+    # A name may have taken its folders' to be unique, which would count them twice.
+    own_names = len({tuple(telling_steps(scan)[-1:]) for scan in scans})
     for other in sorted(others, key=lambda each: -each.count):
         # In 108/t1_1.nii the 1 may count series, even if the table has no person 108.
         numbered = {n: k for n, k in other.unknown.items() if usual.keys.get(n, ("",))[0].isdigit()}
         theirs = other.keys | numbered
         differing = [name for name, key in theirs.items() if usual.keys.get(name, key) != key]
-        if differing and other.count >= usual.count:
+        if differing and other.count >= min(usual.count, own_names):
             return replace(usual, rival=(differing[0], theirs[differing[0]]))
-        if other.is_sure and other.count > usual.count:
+        if other.is_sure and other.count >= usual.count:
             usual = _Reading(usual.keys | other.keys)
     return usual
 

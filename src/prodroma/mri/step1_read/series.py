@@ -79,6 +79,16 @@ def _refuse_contradictions(series: dict[str, Person], is_one_age: bool) -> None:
         raise ScanError(f"{scans} their ages do not fit their times. {mend}")
 
 
+def ages_stand_still(people: Sequence[Person]) -> bool:
+    """Whether all who were followed for a year have one age, which is then that at baseline."""
+    still = []
+    for own in scans_by_person(people):
+        times = [years for i in own if (years := people[i].years) is not None]
+        if times and max(times) - min(times) >= 1:
+            still.append(len({people[i].age for i in own}) == 1)
+    return bool(still) and all(still)
+
+
 def complete(series: dict[str, Person], has_own_ages: bool) -> None:
     """By the scans' names. `has_own_ages` if the ages are from rows that each stand for a scan."""
     scans = list(series.values())

@@ -20,7 +20,7 @@ PITCHES = (-30, -10, 10, 30)
 DEPTHS = (80, 100)
 # The template is larger than most brains.
 SIZES = (1.04, 1.15, 1.26)
-LEAST_CORRELATION = 0.3
+LEAST_CORRELATION = 0.35
 STRETCH_RANGE = (0.7, 1.6)
 # Nothing further from the brain than this, in mm, is kept: so no face is.
 RIM = 14

@@ -12,6 +12,8 @@ from prodroma.mri.structures import Side
 from prodroma.mri.volumes import Grid, Volume, upright_grid
 
 HEAD = upright_grid(np.array([-87, -121, -85]), np.array([89, 91, 99]), 2.0)
+# The planes of that grid that lie under the anterior commissure.
+BELOW_VENTRICLES = 42
 # What is cut from a head for each medial temporal lobe.
 LOBES: dict[Side, Grid] = {
     "left": upright_grid(np.array([-56, -56, -58]), np.array([6, 22, 22])),
@@ -67,9 +69,14 @@ class Template:
         return FixedImage(Volume(self.image, HEAD.affine), self.distance <= 3)
 
     def likeness(self, image: Floats) -> float:
-        """The correlation inside the brain, where a mere ball of the right size has none."""
+        """The correlation inside the brain, where a mere ball of the right size has none.
+
+        Large ventricles and lesions lower it, so that of the brain below them may stand in.
+        """
         inner = ndimage.binary_erosion(self.brain, iterations=3)
-        return correlation(*(ndimage.gaussian_filter(e, 1)[inner] for e in (image, self.image)))
+        lower = self.folds & (np.arange(HEAD.shape[2]) < BELOW_VENTRICLES)
+        seen, usual = (ndimage.gaussian_filter(each, 1) for each in (image, self.image))
+        return max(correlation(seen[part], usual[part]) for part in (inner, lower))
 
 
 def standard_template() -> Template:

@@ -16,7 +16,7 @@ from prodroma.mri.structures import KINDS
 
 # As shares of the library's median volume for such a head, and of the larger side.
 # Severe dementia can halve a hippocampus, and a study must not lose those scans.
-USUAL_VOLUME = (0.35, 1.6)
+USUAL_VOLUME = {"hippocampus": (0.35, 1.6), "entorhinal": (0.2, 2.0)}
 USUAL_SYMMETRY = {"hippocampus": 0.65, "entorhinal": 0.45}
 USUAL_COARSENESS = 1.6
 # docs/benchmarks.md has the evidence for these.
@@ -62,7 +62,8 @@ def doubts(measures: Measures, library: Library) -> list[str]:
     head_size = measures.icv / np.median(heads) if measures.icv and heads else 1
     for name, volume in () if measures.is_scaled else volumes.items():
         share = volume / head_size / np.median([m.volumes[name] for m in library.members])
-        if not USUAL_VOLUME[0] <= share <= USUAL_VOLUME[1]:
+        low, high = USUAL_VOLUME[name.split("_")[-1]]
+        if not low <= share <= high:
             found.append(
                 f"the {name.replace('_', ' ')} is {share:.0%} of the library's usual volume"
             )
@@ -96,7 +97,8 @@ def _with_strangers_failed(series: list[Scan]) -> list[Scan]:
             reason = (
                 f"its gyri are not those of {series[others[0]].name}, which is given as the same "
                 "person's. If they are two people, as from two sites, give each an id of their "
-                "own. If one is mirrored or spoilt, convert it again or leave it out"
+                "own. If one is mirrored or spoilt, convert it again or grade the rest into a "
+                "new folder"
             )
             checked[i] = replace(series[i], status="failed", notes=[reason], measures=None)
     return checked
@@ -135,7 +137,7 @@ def _with_quality_compared(series: list[Scan]) -> list[Scan]:
             note = (
                 f"it is {better if gaps[widest] > 0 else worse} than {series[first].name}, which "
                 "would pass for a change in volume. Look for movement, stripping or another "
-                "protocol; if the fault is in that first scan, leave it out of the batch"
+                "protocol; if the fault is in that first scan, grade the rest into a new folder"
             )
             checked[i] = replace(series[i], status="doubtful", notes=[note])
     return checked
