@@ -324,7 +324,8 @@ def test_sessions_that_are_named_by_dates_join_a_table_without_times():
     ("paths", "years"),
     [
         (["P01_24mo_T1.nii", "P02_0mo_T1.nii"], [2, 0]),
-        (["P01_m24.nii", "P02.nii"], [2, None]),
+        (["P01_m24.nii", "P02.nii"], [2, 0]),
+        (["P01_m00.nii", "P02.nii"], [0, None]),
         (["P01_d0000.nii", "P02_d1461.nii"], [0, 4]),
     ],
 )
@@ -337,6 +338,7 @@ def test_a_name_that_ends_in_a_time_is_of_that_time(tmp_path, paths, years):
 
 
 @pytest.mark.parametrize(("later", "wanted"), [(70, 68), (72, 66)])
-def test_a_column_of_ages_is_read_one_way_for_everyone(later, wanted):
-    table = LOG[:3].drop(columns="date").assign(years=[0, 2, 2], age=[70, later, 66])
+@pytest.mark.parametrize("clock", [{"years": [0, 2, 2]}, {"visit": ["bl", "Year 2", "Year 2"]}])
+def test_a_column_of_ages_is_read_one_way_for_everyone(later, wanted, clock):
+    table = LOG[:3].drop(columns="date").assign(**clock, age=[70, later, 66])
     assert [person.age for person in people_of(table, FILES[:3])] == [70, 72, wanted]

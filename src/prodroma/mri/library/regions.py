@@ -182,7 +182,7 @@ class RegionBuilder:
             lesson = partial(self._lesson, region, structure, labelled, most // len(rows))
             errors, examples = zip(*self.workers.on_threads("Learning", lesson, rows), strict=True)
             correctors[structure.name] = correction.train(errors, region.is_crop)
-            # A network that has learnt from coarse voxels adds nothing on a finer scan.
+            # A network that has learnt from coarse voxels is noisy on a finer scan.
             if region.poses(structure) and not is_coarse(self.members):
                 with self.workers.phase("Training a network"):
                     networks[structure.name] = training.train(examples, training.STEPS)

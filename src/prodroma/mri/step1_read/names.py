@@ -9,7 +9,7 @@ import numpy as np
 
 from prodroma.cohort.sources.timing import SAME_VISIT, read_label
 from prodroma.cohort.tables.dates import DAYS_A_YEAR
-from prodroma.cohort.tables.scan_sessions import session_date
+from prodroma.cohort.tables.scan_sessions import session_date, session_years
 from prodroma.mri.step1_read.images import Source
 
 Words: TypeAlias = tuple[str, ...]
@@ -134,13 +134,17 @@ def _with_endings(sources: list[Source], names: Sequence[str]) -> list[Source]:
     # A plain p2.nii may stand beside p1_m24.nii.
     ended = [i for i, end in enumerate(ends) if end or not is_numbered]
     are_days = is_numbered and all(re.fullmatch(_OASIS_DAY, ends[i]) for i in ended)
-    if not (are_days or _are_visits([ends[i] for i in ended], [names[i] for i in ended])):
+    if not ended or not (
+        are_days or _are_visits([ends[i] for i in ended], [names[i] for i in ended])
+    ):
         return sources
-    found = list(sources)
-    for i in ended:
-        person = stems[i] if is_numbered else named_person(sources[i])[0]
-        found[i] = _with_visit(sources[i], person, ends[i])
-    return found
+    # Where every ending is a later time, the plain names are those of baseline.
+    plain = "bl" if all(session_years(ends[i]) for i in ended) else ""
+    people = stems if is_numbered else [named_person(source)[0] for source in sources]
+    return [
+        _with_visit(source, person, end or plain) if end or plain else source
+        for source, person, end in zip(sources, people, ends, strict=True)
+    ]
 
 
 def with_visits(sources: list[Source]) -> list[Source]:

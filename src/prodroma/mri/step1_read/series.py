@@ -83,9 +83,11 @@ def ages_stand_still(people: Sequence[Person]) -> bool:
     """Whether all who were followed for a year have one age, which is then that at baseline."""
     still = []
     for own in scans_by_person(people):
-        times = [years for i in own if (years := people[i].years) is not None]
+        series = [people[i].model_copy() for i in own]
+        _time_by_visits(series)
+        times = [each.years for each in series if each.years is not None]
         if times and max(times) - min(times) >= 1:
-            still.append(len({people[i].age for i in own}) == 1)
+            still.append(len({each.age for each in series}) == 1)
     return bool(still) and all(still)
 
 
