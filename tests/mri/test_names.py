@@ -171,6 +171,7 @@ def test_a_persons_own_folders_and_visits_are_no_namesakes(tmp_path, paths):
         (["p1_bl_T1.nii", "p1_m12_T1.nii"], "p1 p1"),
         (["p1/2020-01-15/T1.nii", "p1/2021-01-15/T1.nii"], "p1 p1"),
         (["p1/bl/T1.nii", "p2/bl/T1.nii", "p2/bl/T1_repeat.nii"], "p1 p2 p2"),
+        (["bl/001.nii", "bl/002b.nii"], "001 002b"),
         (["scan_20200115.nii", "scan_20200116.nii"], "scan_20200115 scan_20200116"),
         (["set1/2020-01-15/T1.nii", "set1/2020-01-22/T1.nii"], "2020-01-15 2020-01-22"),
     ],

@@ -113,7 +113,8 @@ def _are_other_dates(names: Sequence[str], folders: Sequence[str]) -> bool:
 def _last_steps(sources: list[Source]) -> list[list[str]]:
     """Three of each. Beside p1/m12/T1.nii, the name of p1/m12/T1_repeat.nii tells nothing."""
     steps = [["", "", "", "", *telling_steps(source)] for source in sources]
-    if any(may_be_visit(each[-1]) for each in steps):
+    ended = [each for each in steps if may_be_visit(each[-1])]
+    if ended and _are_visits([each[-1] for each in ended], [each[-2] for each in ended]):
         steps = [s[:-1] if may_be_visit(s[-2]) and not may_be_visit(s[-1]) else s for s in steps]
     return [each[-3:] for each in steps]
 
