@@ -86,3 +86,8 @@ def test_a_first_scan_that_is_only_taken_for_baseline_is_said_to_be():
     )
     assert said in str(open_cohort([FLAT, scans]))
     assert said not in str(open_cohort([FLAT.assign(baseline_date="2018-01-15"), scans]))
+
+
+def test_a_baseline_date_that_a_spreadsheet_left_as_a_number_is_not_passed_over():
+    found = at_baseline(FLAT.assign(baseline_date=43115), SCANS, date=DATES)
+    assert list(np.isnan(found)) == [False, True]

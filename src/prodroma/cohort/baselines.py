@@ -31,11 +31,14 @@ def holds_only_markers(part: Part) -> bool:
 
 
 def start_date_header(table: Table) -> str | None:
-    """Such as baseline_date or date_of_enrolment."""
+    """Such as baseline_date or date_of_enrolment. A spreadsheet may have left it as numbers."""
     for header in filter(None, table.headers):
         name, is_date = re.subn("date(of)?", "", fold_name(header))
         is_start = is_date and re.search(facts("keys")["start_dates"], name)
-        if is_start and looks_like_dates(table.cells(header)):
+        if not is_start:
+            continue
+        cells = table.cells(header)
+        if looks_like_dates(cells) or cells.matches(r"^[2-5]\d{4}(\.\d*)?$").any():
             return header
     return None
 
